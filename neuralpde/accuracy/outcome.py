@@ -17,7 +17,8 @@ class Outcome:
     `estimates` holds each unknown's estimated relative L2 error, or None where it cannot be trusted.
     `improved` is a better solution, kept apart: its difference from `solution` is the estimated error.
     `network` is the solution before correction, where a given network was corrected.
-    `method` describes what was run, defaults resolved, and `timings` the seconds of each phase.
+    `method` describes what was run, defaults resolved, `timings` the seconds of each phase, and `work` those of
+    each kind of work within them.
     """
 
     solution: Solution
@@ -29,3 +30,4 @@ class Outcome:
     standard_errors: Mapping[str, float | None] = field(default_factory=dict)
     method: Record = field(default_factory=dict)
     timings: Mapping[str, float] = field(default_factory=dict)
+    work: Mapping[str, float] = field(default_factory=dict)

@@ -11,8 +11,8 @@ import typer
 from neuralpde.cli import options as shared
 from neuralpde.cli.output import FAILED, NOT_SOLVED, answer, reserve_standard_output, say, show_metrics
 from neuralpde.errors import InputError
-from neuralpde.runs.stopwatch import Stopwatch
 from neuralpde.runs.tables import Style, render, shown
+from neuralpde.timing import Stopwatch
 
 if TYPE_CHECKING:
     from neuralpde.api import Options, Result

@@ -15,10 +15,10 @@ from neuralpde.runs.files import as_json, plain, write_file
 from neuralpde.runs.folder import Run
 from neuralpde.runs.history import read_history
 from neuralpde.runs.metrics import environment, measure
-from neuralpde.runs.stopwatch import Stopwatch
 from neuralpde.runs.store import Checkpoint
 from neuralpde.solve.checks import Report
 from neuralpde.terms.solution import Solution
+from neuralpde.timing import Stopwatch
 
 Metrics = dict[str, Any]
 
@@ -150,6 +150,7 @@ def _metrics(
             "method": outcome.method,
             "environment": environment(outcome),
             "timings": clock.phases | dict(outcome.timings),
+            "work": dict(outcome.work),
             "seconds": saved.seconds + clock.seconds,
         }
     )

@@ -13,12 +13,12 @@ from neuralpde.accuracy.verdict import flaw
 from neuralpde.arrays import Record
 from neuralpde.problem.model import Config
 from neuralpde.solve import conclusion
-from neuralpde.solve.clock import Clock
 from neuralpde.solve.ladder import Ladder, climb, first_rung
 from neuralpde.solve.network_stage import Network, network_stage
 from neuralpde.terms.scales import Scales, find_scales
 from neuralpde.terms.solution import Solution
 from neuralpde.terms.structure import find_structure
+from neuralpde.timing import Stopwatch
 from neuralpde.training.boxes.sweep import Sweep, suits_boxes
 from neuralpde.training.boxes.system import Task
 from neuralpde.training.progress import Progress
@@ -32,7 +32,7 @@ def solve(
     `resume` is the state of such a step. `start` is a solution to begin from; with `further` it is this same problem's,
     and more work is spent on it than the defaults would.
     """
-    problem, settings, clock = config.problem, config.settings, Clock(config.settings.stop.seconds)
+    problem, settings, clock = config.problem, config.settings, Stopwatch(config.settings.stop.seconds)
     with clock.phase("scales"):
         scales = find_scales(problem)
     network = None
@@ -45,10 +45,10 @@ def solve(
         if network.diverged or not suits_boxes(problem):
             with clock.phase("estimate"):
                 outcome = conclusion.without_boxes(network, settings)
-            return replace(outcome, timings=dict(clock.timings))
+            return replace(outcome, timings=clock.phases, work=clock.work)
     sweep, found = yield from _on_boxes(config, scales, network, resume, start, further, clock)
     outcome = conclusion.with_boxes(network, sweep, found, settings, scales)
-    return replace(outcome, timings=dict(clock.timings))
+    return replace(outcome, timings=clock.phases, work=clock.work)
 
 
 def _on_boxes(
@@ -58,7 +58,7 @@ def _on_boxes(
     resume: Record | None,
     start: Solution | None,
     further: bool,
-    clock: Clock,
+    clock: Stopwatch,
 ) -> Generator[Progress, None, tuple[Sweep, Estimate]]:
     """Solve the problem, or correct the network, or, with correction off, find a solution to measure it against."""
     problem, stop = config.problem, config.settings.stop

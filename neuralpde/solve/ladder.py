@@ -9,9 +9,9 @@ from neuralpde.accuracy.estimate import Estimate, estimate
 from neuralpde.accuracy.verdict import MARGIN, flaw
 from neuralpde.arrays import Record
 from neuralpde.problem.settings import Stop
-from neuralpde.solve.clock import Clock
 from neuralpde.terms.scales import Scales
 from neuralpde.terms.solution import Solution
+from neuralpde.timing import Stopwatch
 from neuralpde.training.boxes import windows
 from neuralpde.training.boxes.sweep import Sweep, advance, first_boxes, so_far
 from neuralpde.training.boxes.system import Task
@@ -55,7 +55,7 @@ def climb(
     ladder: Ladder,
     scales: Scales,
     stop: Stop,
-    clock: Clock,
+    clock: Stopwatch,
     stage: str,
     wrap: Callable[[Record], Record],
     enough: Callable[[Estimate], bool] = lambda found: False,

@@ -11,11 +11,11 @@ from neuralpde.accuracy.verdict import MARGIN
 from neuralpde.arrays import Record
 from neuralpde.fields.base import Summed
 from neuralpde.problem.model import Config, Problem
-from neuralpde.solve.clock import Clock
 from neuralpde.solve.ladder import climb, first_rung
 from neuralpde.terms.scales import Scales
 from neuralpde.terms.solution import Solution
 from neuralpde.terms.structure import find_structure
+from neuralpde.timing import Stopwatch
 from neuralpde.training.boxes.sweep import suits_boxes
 from neuralpde.training.boxes.system import Task
 from neuralpde.training.progress import Progress, finish
@@ -36,7 +36,7 @@ class Network:
 
 
 def network_stage(
-    config: Config, scales: Scales, resume: Record | None, start: Solution | None, clock: Clock
+    config: Config, scales: Scales, resume: Record | None, start: Solution | None, clock: Stopwatch
 ) -> Generator[Progress, None, Network]:
     with clock.phase("import_jax"):
         from neuralpde.training.high_dimension import train_in_many_dimensions
@@ -74,7 +74,9 @@ def _error_meter(config: Config, scales: Scales) -> Callable[[Solution], float]:
     def yardstick() -> Solution:
         task = Task(problem, find_structure(problem))
         ladder = first_rung(task, scales, None, settings.stop)
-        return finish(climb(task, ladder, scales, settings.stop, Clock(settings.stop.seconds), "", dict))[1].improved
+        return finish(climb(task, ladder, scales, settings.stop, Stopwatch(settings.stop.seconds), "", dict))[
+            1
+        ].improved
 
     def on_boxes(solution: Solution) -> float:
         return max(each.worst for each in gaps(solution, yardstick(), graded_grid(problem, 0, 4096), scales).values())

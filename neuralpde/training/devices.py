@@ -12,6 +12,13 @@ import numpy as np
 
 from neuralpde.arrays import Array, Record, use_float64
 from neuralpde.errors import InputError
+from neuralpde.timing import count_work
+
+_JAX_WORK = {
+    "/jax/core/compile/jaxpr_trace_duration": "tracing",
+    "/jax/core/compile/jaxpr_to_mlir_module_duration": "tracing",
+    "/jax/core/compile/backend_compile_duration": "compiling",
+}
 
 
 def select_device(kind: str) -> None:
@@ -104,9 +111,15 @@ def prepare_jax() -> None:
     import jax
 
     use_float64()
+    jax.monitoring.register_event_duration_secs_listener(_count_compilation)
     if jax.config.values["jax_compilation_cache_dir"] is None:
         folder = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")) / "neuralpde" / "jax"
         existing = next(each for each in [folder, *folder.parents] if os.path.exists(each))
         if folder.is_absolute() and os.access(existing, os.W_OK):
             jax.config.update("jax_compilation_cache_dir", str(folder))
             jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+
+
+def _count_compilation(event: str, duration_secs: float, **_: str | int) -> None:
+    if event in _JAX_WORK:
+        count_work(_JAX_WORK[event], duration_secs)

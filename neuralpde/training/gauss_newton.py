@@ -4,6 +4,7 @@ import numpy as np
 
 from neuralpde.arrays import Array
 from neuralpde.problem import settings
+from neuralpde.timing import work
 from neuralpde.training.linear import Map, linearised
 from neuralpde.training.objective import Objective, Sample
 from neuralpde.training.optimizers import Step
@@ -58,8 +59,9 @@ class GaussNewton:
         best, least = weights, np.inf
         for bend in range(_BENDS + 1):
             trial = weights + solve(residual)
-            residual = self.objective.residual(trial, sample)
-            loss = _loss(residual)
+            with work("residual"):
+                residual = self.objective.residual(trial, sample)
+                loss = _loss(residual)
             if loss < least:
                 best, least = trial, loss
             elif bend > 1 or not np.isfinite(loss):

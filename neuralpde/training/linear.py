@@ -13,6 +13,7 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from neuralpde.arrays import Array
+from neuralpde.timing import work
 from neuralpde.training.devices import gathered, on_host, spread
 
 Map = Callable[[Array], Array]
@@ -42,6 +43,7 @@ class System(ABC):
         # The step is -Jᵀ z or -z. As (gram + damping) z is known, J d is never needed.
         z: Array = 0.0
 
+        @work("solving")
         def advance(residual: Array) -> Array:
             nonlocal z
             z = z + inverse((np.asarray(residual) if self.wide else self._transposed(residual)) - damping * z)
@@ -85,6 +87,7 @@ class _Host(System):
     def _transposed(self, rows: Array) -> Array:
         return np.concatenate([blas.dgemv(1.0, each, np.asarray(rows)) for each in self.transposes])
 
+    @work("factoring")
     def _inverse(self, damping: float) -> Map | None:
         shifted = self.gram.copy(order="F")
         shifted[np.diag_indices_from(shifted)] += damping
@@ -97,7 +100,7 @@ class _Device(System):
     """The matrices stay on the devices, and only vectors come and go."""
 
     def __init__(self, blocks: Sequence[Array]) -> None:
-        self.matrix, self.gram = _matrix_and_gram(blocks)
+        self.matrix, self.gram = jax.block_until_ready(_matrix_and_gram(blocks))
         self.wide = len(self.gram) < self.matrix.shape[1]
 
     def apply(self, step: Array) -> Array:
@@ -106,6 +109,7 @@ class _Device(System):
     def _transposed(self, rows: Array) -> Array:
         return np.asarray(_product(np.asarray(rows), self.matrix))
 
+    @work("factoring")
     def _inverse(self, damping: float) -> Map | None:
         factor, finite = _cholesky(self.gram, float(damping))
         return (lambda vector: np.asarray(_solve(factor, vector))) if finite else None
@@ -133,6 +137,7 @@ def _solve(factor: Array, vector: Array) -> Array:
     return jax.scipy.linalg.cho_solve((factor, True), vector)
 
 
+@work("gram")
 def linearised(blocks: Sequence[Array]) -> System:
     """Return the system for a Jacobian given as blocks of columns."""
     return _Host(blocks) if on_host() else _Device(blocks)

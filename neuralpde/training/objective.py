@@ -13,6 +13,7 @@ from neuralpde.geometry.place import Points
 from neuralpde.problem.model import Problem
 from neuralpde.terms.form import Batch
 from neuralpde.terms.solution import Solution
+from neuralpde.timing import work
 from neuralpde.training import memory
 from neuralpde.training.constants import Constants
 from neuralpde.training.devices import gathered, on_host
@@ -70,6 +71,7 @@ class Objective:
         residual, blocks = self.linearise(weights, sample, [])
         return residual, [block.reshape(self.rows, -1) for block in blocks]
 
+    @work("jacobian")
     def linearise(self, weights: Array, sample: Sample, spent: list[Array] | None) -> tuple[Array, list[Array]]:
         """Like `jacobian`, but a block may have more axes, and is written over its `spent` one from the last call.
 
@@ -77,7 +79,7 @@ class Objective:
         """
         residual, slopes = self._slopes(weights, sample)
         spent = [] if not on_host() else self._blank_blocks() if spent is None else spent
-        return residual, self._blocks(weights, self._sites(sample), slopes, spent=spent)
+        return residual, jax.block_until_ready(self._blocks(weights, self._sites(sample), slopes, spent=spent))
 
     def _blank_blocks(self) -> list[Array]:
         shapes = [array.shape[::-1] for array in self.field.arrays.values()]

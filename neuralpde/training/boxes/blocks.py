@@ -9,6 +9,7 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from neuralpde.arrays import Array
+from neuralpde.timing import work
 
 # Just above rounding. Directions that the rows do not see are left where they are.
 _SHIFT = 1e-14
@@ -31,17 +32,21 @@ class BlockMatrix:
         self.inverses: list[Array] = []
         self.norms: list[Array] = []
         for block in blocks:
-            gram = block.values.T @ block.values
-            norms = np.sqrt(gram.diagonal())
-            norms = np.where(norms > 0, norms, 1.0)
-            inverse = lapack.dtrtri(_cholesky(gram / norms / norms[:, None], _SHIFT))[0] / norms[:, None]
-            values = blas.dtrmm(1.0, inverse, block.values.T, trans_a=1, overwrite_b=1).T
-            self.blocks.append(Block(block.rows, values))
-            self.inverses.append(inverse)
-            self.norms.append(norms)
-            self.work += 3 * values.size * values.shape[1]
+            self._add(block)
         ends = np.cumsum([0, *(len(each) for each in self.inverses)])
         self.columns = [slice(start, stop) for start, stop in pairwise(ends)]
+
+    @work("gram")
+    def _add(self, block: Block) -> None:
+        gram = block.values.T @ block.values
+        norms = np.sqrt(gram.diagonal())
+        norms = np.where(norms > 0, norms, 1.0)
+        inverse = lapack.dtrtri(_cholesky(gram / norms / norms[:, None], _SHIFT))[0] / norms[:, None]
+        values = blas.dtrmm(1.0, inverse, block.values.T, trans_a=1, overwrite_b=1).T
+        self.blocks.append(Block(block.rows, values))
+        self.inverses.append(inverse)
+        self.norms.append(norms)
+        self.work += 3 * values.size * values.shape[1]
 
     def apply(self, vector: Array) -> Array:
         product = np.zeros(self.rows)
@@ -67,6 +72,7 @@ class BlockMatrix:
             bits[index] = int.from_bytes(np.packbits(touched).tobytes())
         return [{j for j, other in enumerate(bits) if j != i and own & other} for i, own in enumerate(bits)]
 
+    @work("gram")
     def gram(self, i: int, j: int) -> Array:
         first, second = self.blocks[i], self.blocks[j]
         if i == j:
@@ -90,6 +96,7 @@ class Factor:
         while not self._eliminate(order, shift):
             shift *= 100
 
+    @work("solving")
     def solve(self, vector: Array) -> Array:
         """Return (JᵀJ + damping)⁻¹ vector."""
         vector = vector.copy()
@@ -100,6 +107,7 @@ class Factor:
             vector[own] = inverse @ (vector[own] - coupling @ vector[others])
         return vector
 
+    @work("solving")
     def step(self, residual: Array, iterations: int = 8) -> tuple[Array, Array]:
         """Return the step d that minimises |J d + r|² + damping |d|², and J d.
 
@@ -120,6 +128,7 @@ class Factor:
             step, change = step + length * direction, change + length * moved
         return step, change
 
+    @work("factoring")
     def _eliminate(self, order: list[tuple[int, list[int]]], shift: float) -> bool:
         matrix = self.matrix
         updates: dict[tuple[int, int], Array] = {}

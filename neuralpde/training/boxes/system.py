@@ -20,6 +20,7 @@ from neuralpde.terms.links import Frame
 from neuralpde.terms.scales import scatter
 from neuralpde.terms.solution import Solution
 from neuralpde.terms.structure import Structure
+from neuralpde.timing import work
 from neuralpde.training.boxes import mesh
 from neuralpde.training.boxes.blocks import Block, BlockMatrix
 from neuralpde.training.boxes.observations import Observations
@@ -56,6 +57,7 @@ class System:
     Its unknowns are one flat vector: the boxes' weights, then the `fit` constants.
     """
 
+    @work("points")
     def __init__(self, task: Task, active: BoxedTriangles, done: BoxedTriangles | None, sizes: Array) -> None:
         self.task, self.sizes, self.window = task, sizes, Window(active, done, task.base)
         self.counts = [active.degree + 2] * active.basis.columns
@@ -85,11 +87,13 @@ class System:
         weights = self.window.active.weights
         return vector[: weights.size].reshape(weights.shape), vector[weights.size :]
 
+    @work("residual")
     def residual(self, vector: Array) -> Array:
         """Return the scaled rows. The first call of `jacobian` sets the scales, so it comes first."""
         residual = np.concatenate([group.residual(*self.unpack(vector)) for group in self.groups])
         return residual * self._row_weights()
 
+    @work("jacobian")
     def jacobian(self, vector: Array) -> BlockMatrix:
         weights, constants = self.unpack(vector)
         by_box: list[list[Piece]] = [[] for _ in weights]
