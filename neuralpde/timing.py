@@ -17,6 +17,7 @@ class Stopwatch:
     started: float = field(default_factory=time.perf_counter)
     phases: dict[str, float] = field(default_factory=dict)
     work: dict[str, float] = field(default_factory=dict)
+    # The middle and the length of each piece of work that no other yet holds.
     _spans: list[tuple[float, float]] = field(default_factory=list, repr=False)
 
     @property

@@ -15,7 +15,7 @@ from neuralpde.language.nodes import Caputo, Jet, all_leaves
 from neuralpde.problem.model import Problem, Shortage
 from neuralpde.terms.scales import Scales
 from neuralpde.training.boxes import mesh, windows
-from neuralpde.training.boxes.blocks import Factor
+from neuralpde.training.boxes.factor import Factor
 from neuralpde.training.boxes.newton import Solved
 from neuralpde.training.boxes.sweep import Sweep
 from neuralpde.training.boxes.system import System, Task

@@ -73,10 +73,8 @@ def _error_meter(config: Config, scales: Scales) -> Callable[[Solution], float]:
     @cache
     def yardstick() -> Solution:
         task = Task(problem, find_structure(problem))
-        ladder = first_rung(task, scales, None, settings.stop)
-        return finish(climb(task, ladder, scales, settings.stop, Stopwatch(settings.stop.seconds), "", dict))[
-            1
-        ].improved
+        ladder, clock = first_rung(task, scales, None, settings.stop), Stopwatch(settings.stop.seconds)
+        return finish(climb(task, ladder, scales, settings.stop, clock, "", dict))[1].improved
 
     def on_boxes(solution: Solution) -> float:
         return max(each.worst for each in gaps(solution, yardstick(), graded_grid(problem, 0, 4096), scales).values())

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from itertools import combinations
 
 import jax
 import jax.numpy as jnp
@@ -13,7 +14,9 @@ from neuralpde.language.nodes import Jet
 from neuralpde.terms.scales import find_scales
 from neuralpde.terms.structure import find_structure
 from neuralpde.training.boxes import mesh
-from neuralpde.training.boxes.blocks import Block, BlockMatrix, Factor
+from neuralpde.training.boxes.blocks import Block, BlockMatrix
+from neuralpde.training.boxes.factor import Factor
+from neuralpde.training.boxes.gram import Gram
 from neuralpde.training.boxes.sweep import first_boxes
 from neuralpde.training.boxes.system import System, Task
 from tests.solve.support import example
@@ -72,3 +75,18 @@ def test_the_block_solve_agrees_with_dense_least_squares(seed, count):
     residual, matrix = generator.normal(size=90), BlockMatrix(blocks, 90)
     step = matrix.unscale(Factor(matrix).step(residual)[0])
     np.testing.assert_allclose(step, -np.linalg.lstsq(dense, residual)[0], atol=1e-10)
+
+
+@settings(derandomize=True, max_examples=10, deadline=None)
+@given(st.integers(0, 1000), st.integers(2, 7))
+def test_seams_leave_the_inverse_of_the_gram_matrix_as_it_is(seed, count):
+    generator, pairs = np.random.default_rng(seed), list(combinations(range(count), 2))
+    joined = [pair for pair in pairs if pair == (0, 1) or generator.random() < 0.5]
+    # Each block has rows of its own, thin seams with some others, and rows of a last block that touches them all.
+    owners = [(each, count) for each in range(count) for _ in range(70)] + joined * 6
+    rows = [np.flatnonzero([each in pair for pair in owners]) for each in range(count + 1)]
+    blocks = [Block(each, generator.normal(size=(len(each), 64 if n < count else 2))) for n, each in enumerate(rows)]
+    matrix = BlockMatrix(blocks, len(owners))
+    assert len(Gram(matrix).sizes) == count + 1 + len(joined)
+    vector = generator.normal(size=64 * count + 2)
+    np.testing.assert_allclose(matrix.transpose(matrix.apply(Factor(matrix).solve(vector))), vector, atol=1e-10)

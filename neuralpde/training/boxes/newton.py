@@ -6,7 +6,7 @@ import numpy as np
 
 from neuralpde.arrays import Array
 from neuralpde.fields.boxes import BoxedTriangles
-from neuralpde.training.boxes.blocks import Factor
+from neuralpde.training.boxes.factor import Factor
 from neuralpde.training.boxes.indicators import row_importance
 from neuralpde.training.boxes.system import System
 from neuralpde.training.boxes.weakest import weakest

@@ -7,7 +7,7 @@ import numpy as np
 from neuralpde.arrays import Array
 from neuralpde.language.nodes import Jet
 from neuralpde.lowering.evaluate import at_points
-from neuralpde.training.boxes.blocks import Factor
+from neuralpde.training.boxes.factor import Factor
 from neuralpde.training.boxes.sites import Site, Window
 from neuralpde.training.boxes.system import System
 

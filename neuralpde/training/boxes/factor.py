@@ -1,0 +1,151 @@
+"""Least squares with a `BlockMatrix`, by a sparse Cholesky factor of its Gram matrix."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import blas, lapack
+
+from neuralpde.arrays import Array
+from neuralpde.timing import work
+from neuralpde.training.boxes.blocks import SHIFT, BlockMatrix
+from neuralpde.training.boxes.gram import Gram
+
+
+class _Front(NamedTuple):
+    """Blocks that are eliminated together, and the later ones that they then couple to, in order of elimination."""
+
+    own: list[int]
+    later: list[int]
+
+
+class Factor:
+    """The factor of JᵀJ plus `damping`, by the multifrontal method in minimum-degree order.
+
+    A box that a shape cuts has features that no row sees, and rounding would make a residual of norm `against` drive
+    their weights without bound. A ridge in proportion to it holds them.
+    """
+
+    @work("factoring")
+    def __init__(self, matrix: BlockMatrix, damping: float = 0.0, against: float = 0.0) -> None:
+        self.matrix, self.damping, self.ridge, self.work = matrix, damping, SHIFT * min(against, 1.0), 0.0
+        gram, shift = Gram(matrix), SHIFT
+        fronts, self._size = _minimum_degree(gram), sum(gram.sizes)
+        while not self._eliminate(gram, fronts, shift):
+            shift *= 100
+        self.work += gram.work
+
+    @work("solving")
+    def solve(self, vector: Array) -> Array:
+        """Return (JᵀJ + damping)⁻¹ vector."""
+        whole = np.pad(vector, (0, self._size - len(vector)))
+        for own, others, upper, coupling in self._steps:
+            whole[own] = part = blas.dtrsv(upper, whole[own], trans=1)
+            whole[others] -= part @ coupling
+        for own, others, upper, coupling in reversed(self._steps):
+            whole[own] = blas.dtrsv(upper, whole[own] - coupling @ whole[others])
+        return whole[: len(vector)]
+
+    @work("solving")
+    def step(self, residual: Array, iterations: int = 8) -> tuple[Array, Array]:
+        """Return the step d that minimises |J d + r|² + damping |d|², and J d.
+
+        Conjugate gradients on J itself win back the digits that the Gram matrix lost.
+        """
+        step, change = np.zeros(self.matrix.columns[-1].stop), np.zeros(len(residual))
+        direction, previous, first = step, np.inf, 0.0
+        for _ in range(1 if self.damping else iterations):
+            gradient = -self.matrix.transpose(residual + change)
+            search = self.solve(gradient)
+            gain = gradient @ search
+            first = first or gain
+            if not gain > max(1e-24 * first, 1e-8 * min(first, np.sum((residual + change) ** 2))):
+                break
+            direction, previous = search + gain / previous * direction, gain
+            moved = self.matrix.apply(direction)
+            length = 1.0 if self.damping else -((residual + change) @ moved) / (moved @ moved)
+            step, change = step + length * direction, change + length * moved
+        return step, change
+
+    def _eliminate(self, gram: Gram, fronts: list[_Front], shift: float) -> bool:
+        """Each front leaves an update of its later blocks to the first of them. Only upper triangles are kept right."""
+        updates: dict[int, list[tuple[list[int], Array]]] = {}
+        self._steps: list[tuple[Array, Array, Array, Array]] = []
+        for own, later in fronts:
+            at, pivots = _positions(gram, own + later), sum(gram.sizes[block] for block in own)
+            rest = sum(gram.sizes[block] for block in later)
+            head, tail = np.zeros((pivots, pivots + rest), order="F"), np.zeros((rest, rest), order="F")
+            for block in own:
+                head[at[block], at[block]] = self._diagonal(gram, block, shift)
+                for other in gram.neighbours[block] & at.keys():
+                    if at[other].start > at[block].start:
+                        head[at[block], at[other]] = gram.entry(block, other)
+            for block in own:
+                for blocks, update in updates.pop(block, ()):
+                    _add_update(head, tail, [at[each] for each in blocks], update)
+            upper, failed = lapack.dpotrf(head[:, :pivots], clean=False, overwrite_a=True)
+            if failed and shift < 1:
+                return False
+            coupling = head[:, pivots:]
+            if later:
+                coupling = blas.dtrsm(1.0, upper, coupling, trans_a=1, overwrite_b=True)
+                tail = blas.dsyrk(-1.0, coupling, 1.0, tail, trans=1, overwrite_c=True)
+                updates.setdefault(later[0], []).append((later, tail))
+            columns = np.concatenate([np.arange(gram.columns[each].start, gram.columns[each].stop) for each in at])
+            self._steps.append((columns[:pivots], columns[pivots:], upper, coupling))
+            self.work += pivots * (pivots + rest) ** 2
+        return True
+
+    def _diagonal(self, gram: Gram, block: int, shift: float) -> Array:
+        diagonal, matrix = gram.entry(block, block), self.matrix
+        if block < len(matrix.blocks):
+            shift, growth = max(shift, self.damping), matrix.inverses[block] * matrix.norms[block][:, None]
+            if self.ridge * np.abs(growth).max() ** 2 > 1e-8:
+                diagonal += self.ridge * growth.T @ growth
+        diagonal.flat[:: len(diagonal) + 1] += shift
+        return diagonal.T
+
+
+def _positions(gram: Gram, blocks: list[int]) -> dict[int, slice]:
+    positions, start = {}, 0
+    for block in blocks:
+        positions[block] = slice(start, start := start + gram.sizes[block])
+    return positions
+
+
+def _add_update(head: Array, tail: Array, places: list[slice], update: Array) -> None:
+    """Add an update, whose blocks go to these places, to a front: its pivot rows `head`, and the square `tail`."""
+    pivots, runs, start = len(head), [], 0
+    for place in places:
+        if runs and runs[-1][1] == place.start != pivots:
+            runs[-1][1] = place.stop
+        else:
+            runs.append([place.start, place.stop, start])
+        start += place.stop - place.start
+    for index, (top, bottom, row) in enumerate(runs):
+        target, offset = (head, 0) if top < pivots else (tail, pivots)
+        rows, source = target[top - offset : bottom - offset], update[row : row + bottom - top]
+        for left, right, column in runs[index:]:
+            rows[:, left - offset : right - offset] += source[:, column : column + right - left]
+
+
+def _minimum_degree(gram: Gram) -> list[_Front]:
+    """Take next the block whose neighbours have the fewest columns, with any of them that have no other neighbours."""
+    graph = {block: set(each) for block, each in enumerate(gram.neighbours)}
+
+    def degree(block: int) -> int:
+        return sum(map(gram.sizes.__getitem__, graph[block]))
+
+    degrees, groups = {block: degree(block) for block in graph}, []
+    while graph:
+        first = min(degrees, key=degrees.__getitem__)
+        clique = graph[first] | {first}
+        own = sorted(block for block in clique if graph[block] <= clique)
+        for block in own:
+            del graph[block], degrees[block]
+        later = clique.difference(own)
+        for block in later:
+            graph[block] = (graph[block] | later).difference([block], own)
+            degrees[block] = degree(block)
+        groups.append((own, later))
+    position = {block: index for index, block in enumerate(block for own, _ in groups for block in own)}
+    return [_Front(own, sorted(later, key=position.__getitem__)) for own, later in groups]
