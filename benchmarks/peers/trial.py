@@ -21,7 +21,8 @@ from benchmarks.peers.problems import PROBLEMS, Array
 class Tuning:
     """`batches` sets of points are used in turn. `weight` multiplies the mean squares of the conditions.
 
-    `crowding` draws the points of a last column that spans [-1, 1] towards a front at 0.
+    `crowding` draws the points of a last column that spans [-1, 1] towards a front at 0. `halvings` limits the line
+    search, whose failure raises an adaptive ridge.
     """
 
     hidden: tuple[int, ...] = (20, 20)
@@ -33,6 +34,7 @@ class Tuning:
     ridge: float = 1e-10
     adam_steps: int = 1000
     adaptive_ridge: bool = False
+    halvings: int = 30
 
 
 class Trial:

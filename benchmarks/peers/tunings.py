@@ -17,7 +17,7 @@ JINNS = _SMOOTH | {"sine_gordon": _SINE_GORDON, "burgers": _BURGERS, "kovasznay"
 
 # From scimba's first weights a small fixed ridge stalls on the harder problems.
 SCIMBA = {
-    name: tuning if name in _SMOOTH else replace(tuning, ridge=1e-4, adaptive_ridge=True)
+    name: tuning if name in _SMOOTH else replace(tuning, ridge=1e-4, adaptive_ridge=True, halvings=3)
     for name, tuning in JINNS.items()
 }
 

@@ -81,7 +81,7 @@ def main() -> None:
         params=params,
     )
     interior, *facets = trial.batches()
-    search = optax.scale_by_backtracking_linesearch(max_backtracking_steps=30, decrease_factor=0.5, increase_factor=4)
+    search = optax.scale_by_backtracking_linesearch(tuning.halvings, decrease_factor=0.5, increase_factor=4)
     jinns.solve(
         n_iter=100_000,
         init_params=params,

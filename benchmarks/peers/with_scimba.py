@@ -56,7 +56,7 @@ def main() -> None:
         optimizer="ENG",
         weights=weights,
         linesearch="armijo",
-        nb_max_steps=30,
+        nb_max_steps=tuning.halvings,
         matrix_regularization=tuning.ridge,
         adaptive_matrix_regularization=tuning.adaptive_ridge,
         adaptive_matrix_regularization_min=1e-15,
