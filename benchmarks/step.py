@@ -1,7 +1,8 @@
 """A Gauss-Newton step at 2000 points and 1000 weights, against the bare BLAS and LAPACK calls of the same size."""
 
-import time
-from itertools import islice, pairwise
+from collections.abc import Callable
+from itertools import islice
+from timeit import timeit
 
 import numpy as np
 from scipy.linalg import blas, lapack
@@ -15,38 +16,38 @@ from neuralpde.training.loop import train_network
 
 NETWORKS = {"DGM 1x14": "{kind: dgm, layers: 1, width: 14}", "MLP 3x21": "{kind: mlp, layers: 3, width: 21}"}
 ROWS, WEIGHTS = 2000, 1009
-_WARM_UP, _TIMED = 10, 60
+_WARM_UP, _ROUNDS, _EACH = 10, 8, 10
 
 
-def step_seconds(network: str) -> float:
-    """Return the mean time of a step on sine-Gordon, with its refused trials and without compilation."""
+def training(network: str) -> Callable[[], object]:
+    """Return a function that takes a step on sine-Gordon, with its refused trials and without compilation."""
     overrides = [f"network={network}", "sampler={interior: 1700, boundary: 100}", "optimizer.steps=1000"]
     loaded = api.load(config("sine_gordon"), overrides)
     steps = train_network(loaded.problem, loaded.settings, find_scales(loaded.problem))
     *_, warm = islice(steps, _WARM_UP)
     assert warm.state()["state"]["weights"].size == WEIGHTS
-    times = [time.perf_counter() for _ in islice(steps, _TIMED + 1)]
-    return float(np.mean([later - earlier for earlier, later in pairwise(times)]))
+    return steps.__next__
 
 
-def bare_seconds() -> float:
-    """Return the median time of one `dsyrk` and one `dpotrf`."""
-    jacobian, times = np.random.default_rng(0).normal(size=(ROWS, WEIGHTS)), []
-    gram = np.zeros((WEIGHTS, WEIGHTS), order="F")
-    for _ in range(_TIMED):
-        start = time.perf_counter()
+def bare() -> Callable[[], object]:
+    """Return a function that makes one `dsyrk` and one `dpotrf`, in memory that is already there."""
+    jacobian, gram = np.random.default_rng(0).normal(size=(ROWS, WEIGHTS)), np.ones((WEIGHTS, WEIGHTS), order="F")
+
+    def calls() -> None:
         blas.dsyrk(1.0, jacobian.T, 0.0, gram, lower=True, overwrite_c=True)
         lapack.dpotrf(gram, lower=True, clean=False, overwrite_a=True)
-        times.append(time.perf_counter() - start)
-    return float(np.median(times))
+
+    return calls
 
 
 def main() -> None:
     select_device("cpu")
     rows = []
     for name, network in NETWORKS.items():
-        step, bare = step_seconds(network), bare_seconds()
-        rows.append([name, 1e3 * step, 1e3 * bare, step / bare])
+        # They take turns, so that a slow spell of the machine falls on both.
+        both = training(network), bare()
+        step, calls = np.mean([[timeit(each, number=_EACH) / _EACH for each in both] for _ in range(_ROUNDS)], axis=0)
+        rows.append([name, 1e3 * step, 1e3 * calls, step / calls])
     header = ["network", "step (ms)", "dsyrk + dpotrf (ms)", "ratio"]
     publish(RESULTS / "step", f"A Gauss-Newton step at {ROWS} points and {WEIGHTS} weights", header, rows)
 

@@ -25,6 +25,7 @@ def select_device(kind: str) -> None:
     """Train on all the devices of this kind, "cpu" or "gpu". Call it before anything else uses JAX."""
     import jax
 
+    prepare_jax()
     if kind == "cpu":
         jax.config.update("jax_platforms", "cpu")
     try:
@@ -111,6 +112,10 @@ def prepare_jax() -> None:
     import jax
 
     use_float64()
+    # Every result is read at once, so handing the work to another thread only adds a wait.
+    jax.config.update("jax_cpu_enable_async_dispatch", False)
+    # Once glibc has freed a block this large it reuses smaller ones, so a step needs no fresh pages: see mallopt(3).
+    np.empty(32_000_000, np.uint8)
     jax.monitoring.register_event_duration_secs_listener(_count_compilation)
     if jax.config.values["jax_compilation_cache_dir"] is None:
         folder = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")) / "neuralpde" / "jax"

@@ -76,9 +76,11 @@ class _Host(System):
             matrices, self.edges = [np.hstack(matrices)], self.edges[-1:]
         # The transposes are in Fortran order, which BLAS reads without a copy.
         self.transposes = [matrix.T for matrix in matrices]
-        self.gram = np.zeros((min(rows, self.edges[-1]),) * 2, order="F")
-        for each in self.transposes:
-            self.gram = blas.dsyrk(1.0, each, 1.0, self.gram, trans=self.wide, lower=True, overwrite_c=True)
+        # Only the lower triangle is written and read. Zeroed memory would come as fresh pages, which cost more.
+        self.gram = np.empty((min(rows, self.edges[-1]),) * 2, order="F")
+        for index, each in enumerate(self.transposes):
+            kept = float(index > 0)
+            self.gram = blas.dsyrk(1.0, each, kept, self.gram, trans=self.wide, lower=True, overwrite_c=True)
 
     def apply(self, step: Array) -> Array:
         parts = np.split(np.asarray(step), self.edges[:-1])

@@ -1,5 +1,6 @@
 """A problem's terms as compiled functions of one vector of weights."""
 
+from collections import deque
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -39,6 +40,7 @@ class Objective:
         self.size = self._own + len(problem.constants)
         self.loss_and_gradient = jax.jit(self._loss_and_gradient)
         self._slopes = jax.jit(self._residual_and_slopes)
+        self._recent: deque[tuple[Array, Sample, tuple[Array, Any]]] = deque(maxlen=2)
         self._blocks = jax.jit(self._row_gradients, donate_argnames="spent", keep_unused=True)
 
     @property
@@ -64,7 +66,11 @@ class Objective:
 
     def residual(self, weights: Array, sample: Sample) -> Array:
         """Return the weighted rows. It shares its compiled code with `jacobian`."""
-        return self._slopes(weights, sample)[0]
+        found = self._slopes(weights, sample)
+        # A step is linearised where the step before it ended, which was one of its last trials.
+        if isinstance(weights, np.ndarray):
+            self._recent.append((weights, sample, found))
+        return found[0]
 
     def jacobian(self, weights: Array, sample: Sample) -> tuple[Array, list[Array]]:
         """Return the residual, and its Jacobian as blocks of columns, each (rows, k)."""
@@ -77,7 +83,8 @@ class Objective:
 
         On a CPU, fresh memory for a large Jacobian costs more than the arithmetic.
         """
-        residual, slopes = self._slopes(weights, sample)
+        known = (found for at, on, found in self._recent if at is weights and on is sample)
+        residual, slopes = next(known, None) or self._slopes(weights, sample)
         spent = [] if not on_host() else self._blank_blocks() if spent is None else spent
         return residual, jax.block_until_ready(self._blocks(weights, self._sites(sample), slopes, spent=spent))
 
