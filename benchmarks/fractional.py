@@ -2,15 +2,15 @@
 
 import json
 import sys
-import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from statistics import median
 from typing import Any
 
-from benchmarks.paths import CONFIGS, RESULTS
-from benchmarks.process import Finished, run
+from benchmarks.paths import RESULTS, config
+from benchmarks.process import run
 from benchmarks.step_cost import step_cost
 from benchmarks.tables import publish
+from benchmarks.training import train
 
 PROBLEMS, GOALS, SEEDS = ("relaxation", "diethelm"), (1e-2, 1e-4, 1e-6, 1e-8), (0, 1, 2)
 NETWORKS = {
@@ -19,15 +19,6 @@ NETWORKS = {
 }
 POINTS = (300, 3000)
 SOLVE = ("scales", "triangle", "estimate")
-
-
-def train(name: str, overrides: Sequence[str]) -> tuple[Finished, dict[str, Any]]:
-    with tempfile.TemporaryDirectory() as results:
-        command = [sys.executable, "-m", "neuralpde", "train", str(CONFIGS / f"{name}.yaml"), "--results", results]
-        finished = run([*command, "--json", "--no-plots", *(f"--set={each}" for each in overrides)])
-    if not finished.stdout:
-        raise RuntimeError(finished.stderr)
-    return finished, json.loads(finished.stdout)
 
 
 def with_pycaputo(python: str, name: str) -> list[dict[str, Any]]:
@@ -44,7 +35,7 @@ def race(python: str) -> Iterator[list[object]]:
     for name in PROBLEMS:
         _, *theirs = with_pycaputo(python, name)
         for goal in GOALS:
-            ours = [train(name, [f"seed={seed}", f"stop.error={goal}"]) for seed in SEEDS]
+            ours = [train(config(name), [f"seed={seed}", f"stop.error={goal}"], ["--no-plots"]) for seed in SEEDS]
             error = max(metrics["relative_l2"] for _, metrics in ours)
             whole = median(finished.seconds for finished, _ in ours)
             alone = median(sum(metrics["timings"][phase] for phase in SOLVE) for _, metrics in ours)
@@ -58,7 +49,7 @@ def race(python: str) -> Iterator[list[object]]:
 
 
 def growth() -> Iterator[list[object]]:
-    finished, metrics = train("subdiffusion", [])
+    finished, metrics = train(config("subdiffusion"), flags=["--no-plots"])
     yield [
         f"defaults, whole run to {metrics['relative_l2']:.0e}",
         None,
@@ -70,7 +61,7 @@ def growth() -> Iterator[list[object]]:
         before = None
         for points in POINTS:
             overrides = [f"network={network}", f"sampler={{interior: {points}, boundary: {points // 5}}}"]
-            seconds, memory = step_cost(CONFIGS / "subdiffusion.yaml", overrides)
+            seconds, memory = step_cost(config("subdiffusion"), overrides)
             yield [f"{label}, one step", points, seconds, before and seconds / before, memory]
             before = seconds
 

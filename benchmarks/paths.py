@@ -8,6 +8,7 @@ CONFIGS = ROOT / "configs"
 RESULTS = ROOT / "results"
 NEURALPDE = Path(sys.executable).with_name("neuralpde")
 PEERS_PYTHON = ROOT / ".venv-peers" / "bin" / "python"
+EXAMPLES = sorted(path.stem for folder in (CONFIGS, CONFIGS / "table1") for path in folder.glob("*.yaml"))
 
 
 def config(name: str) -> Path:

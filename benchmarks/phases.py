@@ -1,21 +1,30 @@
-"""Where the time of `train` goes, through the command and through Python, for configs/ and the manual's examples."""
+"""Where the time of `train` goes: through the command and through Python, at the usual size and at ten times it.
+
+Each run is saved as it ends, and the table covers all that are saved.
+"""
 
 import argparse
 import json
 import re
 import sys
 import tempfile
-import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
+from itertools import product
 from pathlib import Path
 from typing import Any
 
-from benchmarks.paths import CONFIGS, RESULTS, ROOT
+from benchmarks.paths import EXAMPLES, RESULTS, ROOT, config
 from benchmarks.process import run
+from benchmarks.sizes import SIZES, sizes
 from benchmarks.tables import publish
-from benchmarks.training import train
+from benchmarks.training import Overdue, train
 
-Row = tuple[str, str, float, int, Mapping[str, Any]]
+FOLDER = RESULTS / "phases"
+SOLVER = ["scales", "network", "triangle", "correction", "estimate"]
+PHASES = ["import", "import_jax", "load", "check", *SOLVER, "scoring", "plots"]
+WORK = ["tracing", "compiling", "points", "residual", "jacobian", "gram", "factoring", "solving"]
+
+Record = dict[str, Any]
 
 
 def manual_examples(folder: Path) -> Iterator[Path]:
@@ -30,64 +39,67 @@ def manual_examples(folder: Path) -> Iterator[Path]:
         yield folder / name / f"{name}.yaml"
 
 
-def solve_twice(path: str, *overrides: str) -> None:
-    """Print the seconds and the metrics of two solves in this process. Nothing is saved or drawn."""
-    for _ in range(2):
-        began = time.perf_counter()
-        import neuralpde
-
-        metrics = neuralpde.train(neuralpde.load(path, overrides), results=None).metrics
-        print(json.dumps([time.perf_counter() - began, metrics]))
+def through_command(path: Path, overrides: Sequence[str], limit: float) -> list[Record]:
+    finished, metrics = train(path, overrides, limit=limit)
+    return [metrics | {"through": "command", "seconds": finished.seconds, "peak": finished.peak_bytes}]
 
 
-def measure(path: Path, overrides: Sequence[str], repeat_below: float) -> Iterator[Row]:
-    finished, metrics = train(path, overrides)
-    print(f"{path.stem}: {finished.seconds:.1f} s", file=sys.stderr)
-    yield path.stem, "command", finished.seconds, finished.peak_bytes, metrics
-    if finished.seconds < repeat_below:
-        script = "import sys, benchmarks.phases as phases; phases.solve_twice(*sys.argv[1:])"
-        finished = run([sys.executable, "-c", script, path, *overrides])
-        if finished.status:
-            raise RuntimeError(f"{path.stem} failed in Python:\n{finished.stderr}")
-        for way, line in zip(("Python", "Python, again"), finished.stdout.splitlines(), strict=True):
-            seconds, metrics = json.loads(line)
-            yield path.stem, way, seconds, finished.peak_bytes, metrics
+def through_python(path: Path, overrides: Sequence[str], limit: float) -> list[Record]:
+    finished = run([sys.executable, "-m", "benchmarks.in_python", path, *overrides], limit=limit)
+    if finished.status:
+        raise Overdue if finished.seconds >= limit else RuntimeError(finished.stderr)
+    solves = zip(("Python", "Python, again"), finished.stdout.splitlines(), strict=False)
+    return [json.loads(line) | {"through": way, "peak": finished.peak_bytes} for way, line in solves]
 
 
-def report(rows: Sequence[Row], name: str) -> None:
-    phases = list(dict.fromkeys(phase for *_, metrics in rows for phase in metrics["timings"]))
-    table = []
-    for example, way, seconds, peak, metrics in rows:
-        timings = metrics["timings"]
-        spent = [*(timings.get(phase) for phase in phases), seconds - sum(timings.values())]
-        table.append([example, way, seconds, *spent, peak // 10**6, metrics["relative_l2"], metrics["verdict"]])
-    header = ["example", "through", "total", *phases, "rest", "peak MB", "error", "verdict"]
-    publish(RESULTS / name, "Seconds in each phase of a run, with cold caches", header, table)
+WAYS = {"command": through_command, "python": through_python}
+
+
+def measure(path: Path, options: argparse.Namespace) -> None:
+    for (size, overrides), way in product(sizes(path).items(), options.through):
+        saved = FOLDER / "runs" / f"{path.stem}-{SIZES.index(size)}-{way}.json"
+        if size not in options.sizes or (options.resume and saved.exists()):
+            continue
+        try:
+            records = WAYS[way](path, overrides, options.limit)
+        except Overdue:
+            records = [{"through": way, "verdict": f"over {options.limit:g} s"}]
+        saved.parent.mkdir(parents=True, exist_ok=True)
+        saved.write_text(json.dumps([each | {"example": path.stem, "size": size} for each in records]))
+        print(f"{path.stem}, {size}, {way}: {records[0]['verdict']}", file=sys.stderr)
+
+
+def report() -> None:
+    rows = []
+    for record in (each for path in sorted(FOLDER.glob("runs/*.json")) for each in json.loads(path.read_text())):
+        spent = record.get("timings", {}) | record.get("work", {})
+        figures = [record.get(key) for key in ("example", "size", "through", "verdict", "relative_l2", "seconds")]
+        rows.append([*figures, record.get("peak", 0) // 10**6 or None, *map(spent.get, PHASES + WORK)])
+    header = ["example", "size", "through", "verdict", "error", "total", "peak MB", *PHASES, *WORK]
+    title = f"Seconds in each phase, and from '{WORK[0]}' on in each kind of work within them"
+    publish(FOLDER / "phases", title, header, rows)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--problems", nargs="+", default=["configs", "manual"], help="names, 'configs' or 'manual'")
-    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="as for 'neuralpde train'")
-    parser.add_argument("--repeat-below", type=float, default=10, help="seconds; slower ones are not run in Python")
-    parser.add_argument("--name", default="phases", help="of the table, under results/")
-    options = parser.parse_args()
-    rows: list[Row] = []
-    failed = False
+    parser.add_argument("--problems", nargs="*", default=["configs", "manual"], help="names, 'configs' or 'manual'")
+    parser.add_argument("--sizes", nargs="+", choices=SIZES, default=SIZES)
+    parser.add_argument("--through", nargs="+", choices=WAYS, default=list(WAYS))
+    parser.add_argument("--limit", type=float, default=600, help="the seconds after which a run is ended")
+    parser.add_argument("--resume", action="store_true", help="skip the runs that are already saved")
+    options, failed = parser.parse_args(), False
     with tempfile.TemporaryDirectory() as scratch:
-        groups = {"configs": sorted(CONFIGS.rglob("*.yaml")), "manual": list(manual_examples(Path(scratch)))}
+        groups = {"configs": [config(name) for name in EXAMPLES], "manual": list(manual_examples(Path(scratch)))}
         groups |= {path.stem: [path] for paths in groups.values() for path in paths}
         if unknown := set(options.problems) - set(groups):
             parser.error(f"no example is named {', '.join(sorted(unknown))}")
-        try:
-            for path in (path for name in options.problems for path in groups[name]):
-                try:
-                    rows += measure(path, options.set, options.repeat_below)
-                except RuntimeError as error:
-                    print(error, file=sys.stderr)
-                    failed = True
-        finally:
-            report(rows, options.name)
+        for path in (path for name in options.problems for path in groups[name]):
+            try:
+                measure(path, options)
+            except RuntimeError as error:
+                print(error, file=sys.stderr)
+                failed = True
+    report()
     sys.exit(int(failed))
 
 

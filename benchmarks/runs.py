@@ -9,14 +9,12 @@ from dataclasses import asdict, dataclass, field, replace
 from multiprocessing import get_context
 from pathlib import Path
 
-from benchmarks.paths import CONFIGS, config
+from benchmarks.paths import config
 from benchmarks.references import reference_overrides
 from neuralpde.accuracy.errors import score
 from neuralpde.problem.load import load_config
 from neuralpde.solve.driver import solve
 from neuralpde.training.progress import finish
-
-EXAMPLES = sorted(path.stem for folder in (CONFIGS, CONFIGS / "table1") for path in folder.glob("*.yaml"))
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,6 @@ Each run is a whole `neuralpde train` in a process of its own, with nothing comp
 
 import argparse
 import json
-import sys
 from collections.abc import Sequence
 from statistics import median
 from typing import Any
@@ -13,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from benchmarks.paths import RESULTS, config
-from benchmarks.process import run
 from benchmarks.tables import publish
+from benchmarks.training import train
 from neuralpde import api
 from neuralpde.runs.plots.canvas import Sheet, decades, house_style, label_decades
 from neuralpde.terms.structure import find_structure
@@ -52,15 +51,10 @@ def overrides(problem: str, column: str, adam_steps: int) -> list[str]:
     return []
 
 
-def train(problem: str, column: str, seed: int, options: argparse.Namespace) -> Run:
+def measure(problem: str, column: str, seed: int, options: argparse.Namespace) -> Run:
     settings = [*overrides(problem, column, options.adam_steps), f"seed={seed}", f"name={problem}_{column}"]
-    command = [sys.executable, "-m", "neuralpde", "train", str(config(problem)), "--json", "--results", str(OUTPUT)]
-    command += ["--device", options.device] if column != "defaults" else []
-    finished = run([*command, *(word for each in settings for word in ("--set", each))])
-    # Status 3 is a run that was saved with a verdict other than 'solved'.
-    if finished.status not in (0, 3):
-        raise RuntimeError(finished.stderr)
-    metrics = json.loads(finished.stdout)
+    flags = ["--device", options.device] if column != "defaults" else []
+    finished, metrics = train(config(problem), settings, flags, OUTPUT)
     found = {key: metrics[key] for key in ("run_id", "relative_l2", "final_time_l2", "verdict")}
     measured = {"seconds": finished.seconds, "peak_gb": finished.peak_bytes / 1e9, "settings": settings}
     return {"problem": problem, "column": column, "seed": seed, **found, **measured}
@@ -114,7 +108,7 @@ def main() -> None:
     for seed in options.seeds:
         for problem in options.problems:
             for column in options.columns:
-                runs.append(last := train(problem, column, seed, options))
+                runs.append(last := measure(problem, column, seed, options))
                 (OUTPUT / "runs.json").write_text(json.dumps(runs, indent=1), encoding="utf-8")
                 print(
                     f"{last['run_id']}, seed {seed}: {last['relative_l2']:.1e} in {last['seconds']:.1f} s", flush=True

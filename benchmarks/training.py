@@ -10,17 +10,29 @@ from benchmarks.paths import NEURALPDE
 from benchmarks.process import Finished, run
 
 
-def neuralpde(*arguments: str | Path) -> Finished:
+class Overdue(RuntimeError):
+    """A command was ended at its time limit."""
+
+
+def neuralpde(*arguments: str | Path, limit: float | None = None) -> Finished:
     """Run a command that is expected to work. A run with a verdict other than `solved` still counts."""
-    finished = run([NEURALPDE, *arguments])
+    finished = run([NEURALPDE, *arguments], limit=limit)
+    if limit and finished.seconds >= limit:
+        raise Overdue
     if finished.status not in (0, 3):
         raise RuntimeError(f"neuralpde {' '.join(map(str, arguments))} failed:\n{finished.stderr}")
     return finished
 
 
-def train(config: Path, overrides: Sequence[str] = (), flags: Sequence[str] = ()) -> tuple[Finished, dict[str, Any]]:
-    """Train into a folder that is thrown away, and return the process and its metrics."""
-    settings = [argument for override in overrides for argument in ("--set", override)]
-    with tempfile.TemporaryDirectory() as results:
-        finished = neuralpde("train", config, "--json", "--quiet", "--results", results, *settings, *flags)
+def train(
+    config: Path,
+    overrides: Sequence[str] = (),
+    flags: Sequence[str] = (),
+    results: Path | None = None,
+    limit: float | None = None,
+) -> tuple[Finished, dict[str, Any]]:
+    """Train into `results`, or a folder that is thrown away, and return the process and its metrics."""
+    options = ["--json", "--quiet", *flags, *(f"--set={override}" for override in overrides)]
+    with tempfile.TemporaryDirectory() as scratch:
+        finished = neuralpde("train", config, "--results", results or scratch, *options, limit=limit)
     return finished, json.loads(finished.stdout)

@@ -7,9 +7,9 @@ from collections.abc import Iterator, Sequence
 
 from matplotlib.figure import Figure
 
-from benchmarks.paths import CONFIGS, RESULTS, config
+from benchmarks.paths import CONFIGS, EXAMPLES, RESULTS, config
 from benchmarks.references import reference_overrides
-from benchmarks.runs import EXAMPLES, Case, Result, run_all
+from benchmarks.runs import Case, Result, run_all
 from benchmarks.tables import publish
 from neuralpde.problem.load import load_config
 

@@ -1,0 +1,29 @@
+"""Each problem at its usual size and at ten times it, as `--set` values."""
+
+from pathlib import Path
+
+from benchmarks.references import reference_overrides
+from neuralpde.problem.load import load_config
+from neuralpde.terms.structure import find_structure
+from neuralpde.training.boxes.sweep import suits_boxes
+
+SIZES = ("usual", "10x time", "network", "10x points")
+_POINTS, _STEPS = 500, 5
+
+
+def sizes(path: Path) -> dict[str, list[str]]:
+    """The default solver chooses its own points, so it is given ten times the time span, if it marches in time.
+
+    Any other problem trains a network for a few steps, on some points and on ten times as many.
+    """
+    problem = load_config(path).problem
+    structure, usual = find_structure(problem), {"usual": reference_overrides(path.stem)}
+    if structure.march is None or not suits_boxes(problem):
+        return usual | {"network": _network(_POINTS), "10x points": _network(10 * _POINTS)}
+    axis = problem.domain.axes[structure.march]
+    ends = [structure.origin + 10 * (end - structure.origin) for end in (axis.lower, axis.upper)]
+    return usual | {"10x time": [f"pde.domain.{axis.name}=[{ends[0]}, {ends[1]}]", "pde.reference=null"]}
+
+
+def _network(points: int) -> list[str]:
+    return [f"sampler={{interior: {points}, boundary: {points // 5}}}", f"optimizer.steps={_STEPS}"]
