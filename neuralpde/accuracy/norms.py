@@ -7,9 +7,10 @@ import numpy as np
 
 from neuralpde.arrays import Array
 from neuralpde.fields.boxes import BoxedTriangles
+from neuralpde.geometry.place import scatter
 from neuralpde.language.nodes import LONG_VECTOR
 from neuralpde.problem.model import Problem, Unknown
-from neuralpde.terms.scales import Scales, rms, row_size, scatter
+from neuralpde.terms.scales import Scales, rms, row_size
 from neuralpde.terms.solution import Solution
 from neuralpde.terms.structure import find_breaks
 

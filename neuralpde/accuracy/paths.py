@@ -3,7 +3,8 @@
 import numpy as np
 
 from neuralpde.arrays import Array
-from neuralpde.terms.scales import rms, scatter
+from neuralpde.geometry.place import scatter
+from neuralpde.terms.scales import rms
 from neuralpde.terms.solution import Solution
 from neuralpde.training.diffusion import NotADiffusion
 from neuralpde.training.walks import Walker

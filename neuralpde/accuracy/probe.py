@@ -11,7 +11,8 @@ import numpy as np
 
 from neuralpde.arrays import Array
 from neuralpde.fields.boxes import BoxedTriangles
-from neuralpde.language.nodes import Caputo, Jet, all_leaves
+from neuralpde.language.calculus import every_node
+from neuralpde.language.nodes import Caputo, Jet
 from neuralpde.problem.model import Problem, Shortage
 from neuralpde.terms.scales import Scales
 from neuralpde.training.boxes import mesh, windows
@@ -105,8 +106,8 @@ def lacks_start_values(problem: Problem) -> str | None:
 
     The ratio cannot see this: what is free then behaves like t^α, which no smooth feature follows.
     """
-    derivatives = [node for term in problem.terms for node in all_leaves(term.residual, Caputo)]
-    fractional = {node.column for node in derivatives if all_leaves(node.derivative, Jet)}
+    derivatives = [node for term in problem.terms for node in every_node(term.residual, Caputo)]
+    fractional = {node.column for node in derivatives if every_node(node.derivative, Jet)}
     return next(
         (f"The problem has many solutions. {each.text}" for each in problem.shortages if each.column in fractional),
         None,

@@ -22,7 +22,8 @@ def flaw(found: Estimate, trouble: str) -> tuple[Verdict, str] | None:
     if lacking := lacks_start_values(problem):
         return "undetermined", lacking
     if trouble == "diverged":
-        return "diverged", "The solution could not be continued. It may blow up, or leave the equations' range."
+        cause = "It may blow up, or leave the equations' range. If it starts outside that range, give a 'guess'."
+        return "diverged", f"The solution could not be continued. {cause}"
     resolved = found.stalls and found.converged and found.unexplained > 100 * found.roughness
     resolved &= found.unexplained > 1e-3 or not found.probe.undetermined
     if trouble == "stuck" or (resolved and not trouble):

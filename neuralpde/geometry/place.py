@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
+import numpy as np
+
 from neuralpde.arrays import Array
 
 Design = Callable[[int, int], Array]
@@ -73,3 +75,9 @@ class Place(Protocol):
 
         The time and parameter columns that are not pinned hold NaN, for the caller to fill.
         """
+
+
+def scatter(place: Place, count: int = 64, seed: int = 0) -> Points:
+    """Return independent uniform points on a place, the same on every call."""
+    generator = np.random.default_rng(seed)
+    return place.draw(count, lambda points, dimension: generator.random((points, dimension)))

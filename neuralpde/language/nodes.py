@@ -84,6 +84,11 @@ class Jet:
     along: tuple[int, ...] = ()
     operator: Gradient | Trace | Fractional | None = None
 
+    def order_in(self, column: int) -> int:
+        """Return the whole order of this derivative along a column."""
+        spanned = isinstance(self.operator, Gradient | Trace) and column in range(*self.operator.columns)
+        return self.along.count(column) + spanned * (2 if isinstance(self.operator, Trace) else 1)
+
 
 @dataclass(frozen=True)
 class Moved:
@@ -180,15 +185,6 @@ def leaves(expression: sympy.Basic, kind: type[Node] | tuple[type, ...]) -> list
 def operand(node: Moved | Integral | PlaceIntegral | Caputo) -> sympy.Expr:
     """Return the expression that a non-local node sums."""
     return node.derivative if isinstance(node, Caputo) else node.body
-
-
-def all_leaves(expression: sympy.Basic, kind: type[Node] | tuple[type, ...]) -> list[Node]:
-    """Return the nodes of a kind in an expression and in the operands of its non-local nodes."""
-    found: list[Node] = leaves(expression, kind)
-    inner: list[Any] = leaves(expression, NONLOCAL)
-    for node in inner:
-        found += all_leaves(operand(node), kind)
-    return list(dict.fromkeys(found))
 
 
 class Reduce(sympy.Function):

@@ -9,14 +9,14 @@ import sympy
 
 from neuralpde.arrays import Array
 from neuralpde.errors import InputError
-from neuralpde.geometry.place import Place, Points
+from neuralpde.geometry.place import Place, Points, scatter
 from neuralpde.language import algebra, calculus, nodes
 from neuralpde.language.nonlocal_values import ROUNDING
 from neuralpde.language.scope import UnknownName
 from neuralpde.lowering.evaluate import evaluate, geometric
 from neuralpde.problem.declarations import Declarations
 from neuralpde.problem.model import FitConstant
-from neuralpde.problem.places import Places, sample
+from neuralpde.problem.places import Places
 
 _SAMPLES = 256
 
@@ -24,7 +24,7 @@ _SAMPLES = 256
 def check_term(residual: sympy.Expr, place: Place, places: Places) -> None:
     if residual.is_Number:
         raise InputError("this says nothing about any unknown at its place", "Check that the unknowns do not cancel.")
-    points = sample(place, 32)
+    points = scatter(place, 32)
     _check_normal(residual, points)
     for part in algebra.parts_of(residual, _is_known):
         wrong = ~np.isfinite(np.atleast_2d(_value(part, points.coordinates, {}))).all(axis=0)
@@ -58,7 +58,7 @@ def _value(expression: sympy.Basic, points: Array, bound: Mapping[Any, Array]) -
 def check_reach(expression: sympy.Expr, place: Place, places: Places) -> None:
     """Refuse a value that is taken outside the region, or outside a table."""
     if calculus.every_node(expression, (*nodes.NONLOCAL, nodes.Table)):
-        points = sample(place, _SAMPLES).coordinates
+        points = scatter(place, _SAMPLES).coordinates
         # Random points miss the ends, where a delay or a table is most likely to fall short.
         ends: Array = np.where(
             np.random.default_rng(0).random(points.shape) < 0.5, places.domain.lower, places.domain.upper
@@ -107,7 +107,7 @@ def _reach(expression: sympy.Basic, points: Array, bound: Mapping[Any, Array], p
             more = {} if lower is None or upper is None else {node.variable: lower + share * (upper - lower)}
             _reach(node.body, points, {**bound, **more}, places)
         elif isinstance(node, nodes.PlaceIntegral):
-            on = sample(node.place, len(points))
+            on = scatter(node.place, len(points))
             _check_normal(node.body, on)
             moved = points.copy()
             moved[:, node.space] = on.coordinates[:, node.space]

@@ -9,11 +9,12 @@ import sympy
 from neuralpde.arrays import Array
 from neuralpde.errors import InputError
 from neuralpde.geometry.metric import is_axis
+from neuralpde.geometry.place import scatter
 from neuralpde.language import algebra, calculus, nodes
 from neuralpde.lowering.evaluate import at_points
 from neuralpde.problem.checks import located
 from neuralpde.problem.model import Shortage
-from neuralpde.problem.places import Places, sample
+from neuralpde.problem.places import Places
 from neuralpde.problem.statements import Statement
 
 _DISAGREEMENT = 1e-6
@@ -35,7 +36,7 @@ def disagreements(statements: Sequence[Statement], places: Places) -> Iterator[s
             if slope.is_Number and slope != 0 and not isinstance(jet.operator, nodes.Gradient):
                 rest = algebra.subtract(nodes.Leaf(jet), algebra.divide(statement.residual, slope))
                 if not rest.has(nodes.Leaf(jet)):
-                    by_jet.setdefault(jet, []).append((statement, rest, sample(statement.place).coordinates))
+                    by_jet.setdefault(jet, []).append((statement, rest, scatter(statement.place).coordinates))
     for group in by_jet.values():
         for (first, one, own), (second, other, theirs) in combinations(group[:_MOST_COMPARED], 2):
             points = np.vstack([own, theirs, own, theirs])
@@ -57,13 +58,8 @@ def disagreements(statements: Sequence[Statement], places: Places) -> Iterator[s
 
 def _order(expression: sympy.Expr, column: int, component: int | None = None) -> int:
     """Return the highest order of derivative along a column. That of a Caputo derivative is rounded up."""
-
-    def order(jet: nodes.Jet) -> int:
-        spanned = isinstance(jet.operator, (nodes.Gradient, nodes.Trace)) and column in range(*jet.operator.columns)
-        return jet.along.count(column) + spanned * (2 if isinstance(jet.operator, nodes.Trace) else 1)
-
     jets = calculus.every_node(expression, nodes.Jet)
-    return max((order(jet) for jet in jets if component in (None, jet.component)), default=0)
+    return max((jet.order_in(column) for jet in jets if component in (None, jet.component)), default=0)
 
 
 def missing_conditions(statements: Sequence[Statement], components: int, places: Places) -> Iterator[Shortage]:
@@ -98,7 +94,7 @@ def missing_conditions(statements: Sequence[Statement], components: int, places:
 def _values_fixed(condition: Statement, column: int) -> int:
     if column in condition.site.pinned:
         return 1
-    values = sample(condition.place).coordinates[:, column]
+    values = scatter(condition.place).coordinates[:, column]
     distinct = len(np.unique(values))
     return distinct if distinct < len(values) or distinct == 1 else 0
 
@@ -108,7 +104,7 @@ def _open_edges(equations: list[Statement], conditions: list[Statement], places:
     # A condition that ties two faces together, such as u(t, 0) = u(t, 1), could count for either.
     if boundary.is_empty() or any(nodes.leaves(each.residual, nodes.Moved) for each in conditions):
         return
-    points, normals, _ = sample(boundary, 256)
+    points, normals, _ = scatter(boundary, 256)
     across = np.abs(normals).argmax(axis=1)
     columns, index = np.unique(across, return_inverse=True)
     orders = np.array([[_order(each.residual, column) for column in columns.tolist()] for each in equations])[:, index]

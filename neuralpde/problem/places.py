@@ -11,7 +11,7 @@ import sympy
 
 from neuralpde.arrays import Array
 from neuralpde.errors import InputError, Source
-from neuralpde.geometry.place import Place, Points, Where
+from neuralpde.geometry.place import Place, Where
 from neuralpde.geometry.region import Region
 from neuralpde.geometry.shapes import EVERYTHING, Ball, Box, Polygon, Shape
 from neuralpde.language import algebra, calculus, nodes, nonlocal_values, operators, syntax, values
@@ -35,12 +35,6 @@ class Site:
 
     def within(self, test: sympy.Basic) -> "Site":
         return replace(self, test=sympy.And(self.test, test))
-
-
-def sample(place: Place, count: int = 64) -> Points:
-    """Return points on a place, the same on every call."""
-    random = np.random.default_rng(0)
-    return place.draw(count, lambda number, dimension: random.random((number, dimension)))
 
 
 def level_of(relation: sympy.Basic) -> sympy.Expr:

@@ -7,12 +7,12 @@ from typing import Any, Literal
 import sympy
 
 from neuralpde.errors import InputError, Source
-from neuralpde.geometry.place import Place
+from neuralpde.geometry.place import Place, scatter
 from neuralpde.language import algebra, calculus, complex_numbers, nodes, values
 from neuralpde.language.context import Context, pointing, read
 from neuralpde.language.syntax import Node
 from neuralpde.problem.model import Term
-from neuralpde.problem.places import Places, Site, sample
+from neuralpde.problem.places import Places, Site
 
 Kind = Literal["equation", "condition"]
 
@@ -116,7 +116,7 @@ def _implied_site(sides: list[values.Value], places: Places) -> Site:
         raise InputError(
             "this condition does not say where it holds", "Add 'on boundary' or 'on x = 0', or write u(0, x)."
         )
-    point = sample(places.inside, 1).coordinates[0]
+    point = scatter(places.inside, 1).coordinates[0]
     return Site(pinned={column: float(point[column]) for column in absent})
 
 

@@ -9,13 +9,14 @@ import sympy
 
 from neuralpde.arrays import Array, Record
 from neuralpde.errors import InputError
-from neuralpde.geometry.place import Points
+from neuralpde.geometry.place import Points, scatter
 from neuralpde.language import calculus, long_calculus, nodes
+from neuralpde.language.calculus import every_node
 from neuralpde.problem.describe import describe
 from neuralpde.problem.model import Problem, Term
 from neuralpde.terms.form import form_of
 from neuralpde.terms.links import Frame
-from neuralpde.terms.scales import Scales, find_scales, rms, row_size, scatter
+from neuralpde.terms.scales import Scales, find_scales, rms, row_size
 from neuralpde.terms.structure import derivative_orders, find_breaks
 
 # Quadrature of a closed form with a singular start is good to a few digits only.
@@ -78,10 +79,10 @@ def _exact_misfits(
     }
     frame = Frame(find_breaks(problem) if closed else [], 32)
     for term, points in samples:
-        components = {jet.component for jet in nodes.all_leaves(term.residual, nodes.Jet)}
+        components = {jet.component for jet in every_node(term.residual, nodes.Jet)}
         # On an interface one closed form cannot give the slopes of both sides.
         two_sided = len({problem.components[each].support for each in components} - {sympy.true}) > 1
-        if not components <= closed.keys() or two_sided or calculus.every_node(term.residual, nodes.Constant):
+        if not components <= closed.keys() or two_sided or every_node(term.residual, nodes.Constant):
             continue
         try:
             form = form_of(calculus.replace_leaves(term.residual, lambda node: _closed_jet(node, closed)))

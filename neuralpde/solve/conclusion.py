@@ -9,10 +9,11 @@ from neuralpde.accuracy.estimate import Estimate
 from neuralpde.accuracy.norms import Gap, gaps, graded_grid
 from neuralpde.accuracy.outcome import Outcome, Verdict
 from neuralpde.accuracy.verdict import about_noise, by_size, flaw
+from neuralpde.geometry.place import scatter
 from neuralpde.language import nodes
 from neuralpde.problem.settings import Settings
 from neuralpde.solve.network_stage import Network
-from neuralpde.terms.scales import Scales, scatter
+from neuralpde.terms.scales import Scales
 from neuralpde.terms.solution import Solution
 from neuralpde.training.boxes.sweep import Sweep
 

@@ -10,8 +10,9 @@ import sympy
 from neuralpde.arrays import Array
 from neuralpde.fields.base import Jets
 from neuralpde.geometry.domain import Domain
-from neuralpde.geometry.place import Place, Points
+from neuralpde.geometry.place import Points, scatter
 from neuralpde.language import nodes
+from neuralpde.language.calculus import every_node
 from neuralpde.language.nodes import Jet
 from neuralpde.lowering.evaluate import at_points
 from neuralpde.problem.model import Problem
@@ -26,12 +27,6 @@ class Scales:
     offsets: Array
     sizes: Array
     constants: Array
-
-
-def scatter(place: Place, count: int, seed: int = 0) -> Points:
-    """Return independent uniform points on a place."""
-    generator = np.random.default_rng(seed)
-    return place.draw(count, lambda points, dimension: generator.random((points, dimension)))
 
 
 def rms(values: Array) -> float:
@@ -124,7 +119,7 @@ class _Probe:
     def __init__(self, problem: Problem, expression: sympy.Expr, points: Points, constants: Array) -> None:
         self.form: Form = form_of(expression)
         self.batch: Batch = self.form.bind(points, Frame.smooth(problem.domain, 4))
-        self.jets = nodes.all_leaves(expression, Jet)
+        self.jets = every_node(expression, Jet)
         self.domain, self.constants = problem.domain, constants
 
     def at(self, offsets: Array, nudged: Jet | None = None, nudge: float = 0.0) -> Array:

@@ -6,12 +6,13 @@ import numpy as np
 import sympy
 
 from neuralpde.arrays import Array
+from neuralpde.geometry.place import scatter
 from neuralpde.language import nodes
+from neuralpde.language.calculus import every_node
 from neuralpde.lowering.evaluate import at_points
 from neuralpde.problem.model import Problem
 from neuralpde.terms.form import Batch, form_of
 from neuralpde.terms.links import Frame, switches
-from neuralpde.terms.scales import scatter
 
 _MOST_BREAKS = 64
 
@@ -52,10 +53,8 @@ def find_structure(problem: Problem) -> Structure:
 def derivative_orders(problem: Problem) -> Array:
     orders = np.zeros((len(problem.components), len(problem.domain.axes)), int)
     for term in problem.terms:
-        for jet in nodes.all_leaves(term.residual, nodes.Jet) if term.kind == "equation" else ():
-            counts = np.bincount(np.array(jet.along, int), minlength=orders.shape[1])
-            if isinstance(jet.operator, nodes.Gradient | nodes.Trace):
-                counts[slice(*jet.operator.columns)] += 1 + isinstance(jet.operator, nodes.Trace)
+        for jet in every_node(term.residual, nodes.Jet) if term.kind == "equation" else ():
+            counts = [jet.order_in(column) for column in range(orders.shape[1])]
             orders[jet.component] = np.maximum(orders[jet.component], counts)
     return orders
 
@@ -68,7 +67,7 @@ def find_breaks(problem: Problem) -> list[Array]:
         for column, planes in term.place.planes.items():
             # A lone point needs no cut: any box can hold it.
             found[column] += planes if term.place.codimension < 2 or column == problem.domain.time else []
-        inner = [nodes.operand(node) for node in nodes.all_leaves(term.residual, nodes.NONLOCAL)]  # type: ignore[var-annotated]
+        inner = [nodes.operand(node) for node in every_node(term.residual, nodes.NONLOCAL)]
         for switch in (each for expression in [term.residual, *inner] for each in switches(expression)):
             read = [leaf.node for leaf in switch.atoms(nodes.Leaf)]
             if len(read) == 1 and isinstance(read[0], nodes.Coordinate) and isinstance(read[0].column, int):

@@ -7,8 +7,9 @@ import numpy as np
 
 from neuralpde.arrays import Array, Namespace
 from neuralpde.fields.base import Field
+from neuralpde.geometry.place import scatter
 from neuralpde.problem.model import Problem
-from neuralpde.terms.scales import rms, scatter
+from neuralpde.terms.scales import rms
 from neuralpde.terms.solution import Solution
 
 # A guess on the edge of its range would have no slope there.

@@ -5,11 +5,11 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from neuralpde.geometry.place import scatter
 from neuralpde.problem.model import Problem
 from neuralpde.problem.settings import Block, Network, Optimizer, Sampler, Settings
 from neuralpde.terms.form import form_of
 from neuralpde.terms.links import Frame
-from neuralpde.terms.scales import scatter
 from neuralpde.training import memory
 from neuralpde.training.groups import QUADRATURE_ORDER
 

@@ -9,13 +9,13 @@ import numpy as np
 from neuralpde.arrays import Array
 from neuralpde.fields.base import Jets
 from neuralpde.fields.series import jet_shape
-from neuralpde.geometry.place import Design, Place, Points
+from neuralpde.geometry.place import Design, Place, Points, scatter
 from neuralpde.language.nodes import Bound, Jet, Leaf
 from neuralpde.problem.model import Problem, Term
 from neuralpde.problem.settings import LossWeights, Settings
 from neuralpde.terms.form import Batch, Form, form_of
 from neuralpde.terms.links import Frame
-from neuralpde.terms.scales import Scales, rms, row_size, scatter
+from neuralpde.terms.scales import Scales, rms, row_size
 
 _MEASURED = Bound("measured value")
 QUADRATURE_ORDER = 12

@@ -7,11 +7,13 @@ from neuralpde.fields.base import Field, Summed
 from neuralpde.fields.inputs import Inputs
 from neuralpde.fields.network import NetworkField
 from neuralpde.fields.series import needed
+from neuralpde.geometry.place import scatter
 from neuralpde.language import nodes
+from neuralpde.language.calculus import every_node
 from neuralpde.lowering.evaluate import evaluate
 from neuralpde.problem.model import Problem
 from neuralpde.problem.settings import Network, Settings
-from neuralpde.terms.scales import Scales, scatter
+from neuralpde.terms.scales import Scales
 from neuralpde.terms.solution import Solution
 from neuralpde.training import memory
 
@@ -60,7 +62,7 @@ def borrowed_field(problem: Problem, settings: Settings, start: Solution) -> Net
 def require_smoothness(problem: Problem, shape: Network) -> None:
     """Refuse an activation that cannot give the derivatives that the terms take."""
     for term in problem.terms if shape.activation == "relu" and shape.kind != "triangle" else ():
-        order = len(needed(nodes.all_leaves(term.residual, nodes.Jet))[-1].symbols)
+        order = len(needed(every_node(term.residual, nodes.Jet))[-1].symbols)
         if order > 1:
             raise InputError(
                 f"this takes a derivative of order {order}, and a ReLU network has none above the first",
@@ -93,7 +95,7 @@ def _exponents(problem: Problem) -> dict[int, float]:
     It is the highest order, raised by whole numbers until the ordinary derivatives in the terms are finite.
     """
     orders: dict[int, float] = {}
-    for node in (each for term in problem.terms for each in nodes.all_leaves(term.residual, nodes.Caputo)):
+    for node in (each for term in problem.terms for each in every_node(term.residual, nodes.Caputo)):
         order = float(evaluate(node.order, lambda constant: problem.constants[constant.index].guess))
         orders[node.column] = max(order, orders.get(node.column, 0.0))
     plain = [jet for term in problem.terms for jet in nodes.leaves(term.residual, nodes.Jet)]

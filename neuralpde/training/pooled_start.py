@@ -9,12 +9,13 @@ import sympy
 from neuralpde.arrays import Array
 from neuralpde.fields.network import NetworkField
 from neuralpde.fields.pooled import Pooled
+from neuralpde.geometry.place import scatter
 from neuralpde.language.nodes import NONLOCAL, Constant, Coordinate, Jet, Normal, leaves
 from neuralpde.lowering.evaluate import at_points
 from neuralpde.problem.model import Problem, Term
 from neuralpde.problem.settings import Settings
 from neuralpde.terms.links import switches
-from neuralpde.terms.scales import Scales, scatter
+from neuralpde.terms.scales import Scales
 from neuralpde.terms.solution import Solution
 from neuralpde.training.initial import new_field
 

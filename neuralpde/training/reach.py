@@ -12,9 +12,8 @@ import numpy as np
 from neuralpde.arrays import Array
 from neuralpde.geometry.designs import design as make_design
 from neuralpde.geometry.domain import Domain
-from neuralpde.geometry.place import Design, Place, Points
+from neuralpde.geometry.place import Design, Place, Points, scatter
 from neuralpde.problem.model import Problem
-from neuralpde.terms.scales import scatter
 from neuralpde.terms.solution import Solution
 from neuralpde.training.diffusion import NotADiffusion
 from neuralpde.training.walks import Walker

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from neuralpde.arrays import Array
-from neuralpde.terms.scales import scatter
+from neuralpde.geometry.place import scatter
 from neuralpde.terms.solution import Solution
 from neuralpde.training.diffusion import Coefficients, NotADiffusion, Operator
 

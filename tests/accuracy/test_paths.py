@@ -5,10 +5,11 @@ import pytest
 
 from neuralpde.accuracy import paths
 from neuralpde.accuracy.paths import estimate_without_boxes
+from neuralpde.geometry.place import scatter
 from neuralpde.language import calculus, long_calculus, nodes
 from neuralpde.lowering.evaluate import evaluate, geometric
 from neuralpde.problem.load import config_from
-from neuralpde.terms.scales import rms, scatter
+from neuralpde.terms.scales import rms
 from neuralpde.terms.solution import Solution
 
 CUBE = {"range": [0, 1], "dim": 6}

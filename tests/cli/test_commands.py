@@ -24,6 +24,7 @@ def test_train_prints_its_metrics_and_eval_scores_on_other_points(tmp_path):
     assert metrics == strict_json((folder / "metrics.json").read_text())
     assert (metrics["run_id"], metrics["verdict"]) == ("case-001", "solved") and metrics["relative_l2"] < 1e-9
     assert {"import", "load", "check", "scoring", "plots"} <= metrics["timings"].keys()
+    assert {"jacobian", "gram", "factoring"} <= metrics["work"].keys()
     assert (folder / "config.yaml").read_text() == DECAY
     again = ask("eval", "case", "--no-plots")
     assert again["scoring_seed"] != metrics["scoring_seed"] and again["relative_l2"] < 1e-9

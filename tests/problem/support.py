@@ -4,10 +4,10 @@ from functools import reduce
 
 import numpy as np
 
+from neuralpde.geometry.place import scatter
 from neuralpde.language import calculus, nodes
 from neuralpde.lowering.evaluate import at_points
 from neuralpde.problem.load import config_from
-from neuralpde.problem.places import sample
 
 HEAT = {
     "domain": {"t": [0, 1], "x": [0, 1]},
@@ -35,6 +35,6 @@ def residual_of(term, forms):
         is_jet = isinstance(node, nodes.Jet)
         return reduce(calculus.total_derivative, node.along, forms[node.component]) if is_jet else None
 
-    points, residual = sample(term.place), calculus.replace_leaves(term.residual, closed)
+    points, residual = scatter(term.place), calculus.replace_leaves(term.residual, closed)
     assert all(isinstance(node, (nodes.Coordinate, nodes.Normal)) for node in nodes.leaves(residual, object))
     return np.abs(at_points(residual, points.coordinates, points.normals)).max()

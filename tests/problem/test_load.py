@@ -5,11 +5,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from neuralpde.geometry.place import scatter
 from neuralpde.language import nodes
 from neuralpde.language.nodes import Jet, Leaf
 from neuralpde.problem.describe import describe
 from neuralpde.problem.load import config_from, load_config
-from neuralpde.problem.places import sample
 from tests.problem.support import HEAT, ODE, PLANE, build, residual_of
 
 CONFIGS = Path(__file__).parents[2] / "configs"
@@ -82,7 +82,7 @@ def test_shapes_combine_and_name_places():
     written = ["u = 0 on disk where y > 0.1"]
     problem = build(PLANE, define={"R": 0.5}, shapes=shapes, region="disk & wedge - slot", conditions=written)
     assert problem.contains(np.array([[0.5, 0.2], [0.2, 0.5], [0.9, 0.8], [0.15, 0.1]])).tolist() == [1, 0, 0, 0]
-    x, y = sample(problem.terms[-1].place).coordinates.T
+    x, y = scatter(problem.terms[-1].place).coordinates.T
     np.testing.assert_allclose(np.hypot(x, y), 1)
     assert np.all((y > 0.1) & (y <= x))
 

@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 
 from neuralpde.accuracy.errors import score
+from neuralpde.geometry.place import scatter
 from neuralpde.problem.load import config_from
 from neuralpde.runs.records import load_record, save_record
-from neuralpde.terms.scales import find_scales, scatter
+from neuralpde.terms.scales import find_scales
 from neuralpde.terms.solution import Solution
 from neuralpde.training import reach
 from neuralpde.training.candidates import candidates

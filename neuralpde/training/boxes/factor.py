@@ -114,7 +114,9 @@ def _positions(gram: Gram, blocks: list[int]) -> dict[int, slice]:
 
 def _add_update(head: Array, tail: Array, places: list[slice], update: Array) -> None:
     """Add an update, whose blocks go to these places, to a front: its pivot rows `head`, and the square `tail`."""
-    pivots, runs, start = len(head), [], 0
+    # Blocks that stay side by side go as one run: its start and stop in the front, and its start in the update.
+    runs: list[list[int]] = []
+    pivots, start = len(head), 0
     for place in places:
         if runs and runs[-1][1] == place.start != pivots:
             runs[-1][1] = place.stop

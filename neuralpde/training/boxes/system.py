@@ -11,13 +11,12 @@ import sympy
 from neuralpde.arrays import Array
 from neuralpde.fields.base import Field, Summed
 from neuralpde.fields.boxes import BoxedTriangles
-from neuralpde.geometry.place import Place, Points
-from neuralpde.language import nodes
+from neuralpde.geometry.place import Place, Points, scatter
+from neuralpde.language.calculus import every_node
 from neuralpde.language.nodes import Jet
 from neuralpde.problem.model import Problem, Term
 from neuralpde.terms.form import form_of
 from neuralpde.terms.links import Frame
-from neuralpde.terms.scales import scatter
 from neuralpde.terms.solution import Solution
 from neuralpde.terms.structure import Structure
 from neuralpde.timing import work
@@ -156,7 +155,7 @@ class System:
         varies, counts = lengths(active.upper - active.lower, domain.upper - domain.lower)
         first = counts if term.place.codimension else varies
         sizes = {}
-        for jet in nodes.all_leaves(term.residual, Jet):
+        for jet in every_node(term.residual, Jet):
             orders = np.bincount(np.array(jet.along, int), minlength=len(domain.axes))
             sizes[jet] = self.sizes[jet.component] / np.where(orders, first * counts ** (orders - 1), 1).prod(axis=1)
         return FormRows(
