@@ -48,7 +48,8 @@ class BlockMatrix:
         self.blocks.append(Block(block.rows, values))
         self.inverses.append(inverse)
         self.norms.append(norms)
-        self.work += 3 * values.size * values.shape[1]
+        # Three products, and the passes through memory that made the block.
+        self.work += 3 * values.size * (values.shape[1] + 100)
 
     def apply(self, vector: Array) -> Array:
         product = np.zeros(self.rows)
