@@ -4,6 +4,7 @@ Importing this module does not import JAX.
 """
 
 import os
+import sys
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -23,6 +24,10 @@ _JAX_WORK = {
 
 def select_device(kind: str) -> None:
     """Train on all the devices of this kind, "cpu" or "gpu". Call it before anything else uses JAX."""
+    if kind == "cpu" and "jax" not in sys.modules:
+        # The default solver may never need JAX, whose import takes longer than an easy run.
+        os.environ["JAX_PLATFORMS"] = "cpu"
+        return
     import jax
 
     prepare_jax()
