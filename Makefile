@@ -1,7 +1,7 @@
 ENV := .venv/.installed
 PYTHON := .venv/bin/python
 
-.PHONY: example install test lint tables trust acceptance records
+.PHONY: example install test lint tables table1 triangle-tables trust acceptance records
 
 example: $(ENV)
 	.venv/bin/neuralpde train configs/table1/wave_sine.yaml
@@ -23,6 +23,12 @@ lint: $(ENV)
 	.venv/bin/lint-imports
 
 tables: table1 triangle-tables
+
+table1: $(ENV)
+	$(PYTHON) -m benchmarks.table1 $(ARGS)
+
+triangle-tables: $(ENV)
+	$(PYTHON) -m benchmarks.triangle_tables
 
 acceptance: $(ENV) references
 	$(PYTHON) -m benchmarks.acceptance $(ARGS)

@@ -19,7 +19,6 @@ from benchmarks.sizes import SIZES, sizes
 from benchmarks.tables import publish
 from benchmarks.training import Overdue, train
 
-FOLDER = RESULTS / "phases"
 SOLVER = ["scales", "network", "triangle", "correction", "estimate"]
 PHASES = ["import", "import_jax", "load", "check", *SOLVER, "scoring", "plots"]
 WORK = ["tracing", "compiling", "points", "residual", "jacobian", "gram", "factoring", "solving"]
@@ -57,7 +56,7 @@ WAYS = {"command": through_command, "python": through_python}
 
 def measure(path: Path, options: argparse.Namespace) -> None:
     for (size, overrides), way in product(sizes(path).items(), options.through):
-        saved = FOLDER / "runs" / f"{path.stem}-{SIZES.index(size)}-{way}.json"
+        saved = RESULTS / options.name / "runs" / f"{path.stem}-{SIZES.index(size)}-{way}.json"
         if size not in options.sizes or (options.resume and saved.exists()):
             continue
         try:
@@ -69,15 +68,15 @@ def measure(path: Path, options: argparse.Namespace) -> None:
         print(f"{path.stem}, {size}, {way}: {records[0]['verdict']}", file=sys.stderr)
 
 
-def report() -> None:
+def report(folder: Path) -> None:
     rows = []
-    for record in (each for path in sorted(FOLDER.glob("runs/*.json")) for each in json.loads(path.read_text())):
+    for record in (each for path in sorted(folder.glob("runs/*.json")) for each in json.loads(path.read_text())):
         spent = record.get("timings", {}) | record.get("work", {})
         figures = [record.get(key) for key in ("example", "size", "through", "verdict", "relative_l2", "seconds")]
         rows.append([*figures, record.get("peak", 0) // 10**6 or None, *map(spent.get, PHASES + WORK)])
     header = ["example", "size", "through", "verdict", "error", "total", "peak MB", *PHASES, *WORK]
     title = f"Seconds in each phase, and from '{WORK[0]}' on in each kind of work within them"
-    publish(FOLDER / "phases", title, header, rows)
+    publish(folder / "phases", title, header, rows)
 
 
 def main() -> None:
@@ -87,6 +86,7 @@ def main() -> None:
     parser.add_argument("--through", nargs="+", choices=WAYS, default=list(WAYS))
     parser.add_argument("--limit", type=float, default=600, help="the seconds after which a run is ended")
     parser.add_argument("--resume", action="store_true", help="skip the runs that are already saved")
+    parser.add_argument("--name", default="phases", help="of the folder, under results/")
     options, failed = parser.parse_args(), False
     with tempfile.TemporaryDirectory() as scratch:
         groups = {"configs": [config(name) for name in EXAMPLES], "manual": list(manual_examples(Path(scratch)))}
@@ -99,7 +99,7 @@ def main() -> None:
             except RuntimeError as error:
                 print(error, file=sys.stderr)
                 failed = True
-    report()
+    report(RESULTS / options.name)
     sys.exit(int(failed))
 
 

@@ -12,17 +12,22 @@ _POINTS, _STEPS = 500, 5
 
 
 def sizes(path: Path) -> dict[str, list[str]]:
-    """The default solver chooses its own points, so it is given ten times the time span, if it marches in time.
+    """The default solver chooses its own points, so it is given ten times the time span, where it marches in time.
 
-    Any other problem trains a network for a few steps, on some points and on ten times as many.
+    A network is trained for a few steps, on some points and on ten times as many.
     """
     problem = load_config(path).problem
-    structure, usual = find_structure(problem), {"usual": reference_overrides(path.stem)}
-    if structure.march is None or not suits_boxes(problem):
-        return usual | {"network": _network(_POINTS), "10x points": _network(10 * _POINTS)}
-    axis = problem.domain.axes[structure.march]
-    ends = [structure.origin + 10 * (end - structure.origin) for end in (axis.lower, axis.upper)]
-    return usual | {"10x time": [f"pde.domain.{axis.name}=[{ends[0]}, {ends[1]}]", "pde.reference=null"]}
+    structure = find_structure(problem)
+    found = {
+        "usual": reference_overrides(path.stem),
+        "network": _network(_POINTS),
+        "10x points": _network(10 * _POINTS),
+    }
+    if structure.march is not None and suits_boxes(problem):
+        axis = problem.domain.axes[structure.march]
+        ends = [structure.origin + 10 * (end - structure.origin) for end in (axis.lower, axis.upper)]
+        found["10x time"] = [f"pde.domain.{axis.name}=[{ends[0]}, {ends[1]}]", "pde.reference=null"]
+    return found
 
 
 def _network(points: int) -> list[str]:

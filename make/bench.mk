@@ -1,7 +1,7 @@
 PEERS := .venv-peers/.installed
 PEERS_PYTHON := .venv-peers/bin/python
 
-.PHONY: references bench bench-race bench-commands bench-phases
+.PHONY: references bench bench-race bench-commands bench-phases bench-step bench-fractional bench-dimensions gpu
 
 references: $(ENV)
 	$(PYTHON) -m benchmarks.references
@@ -24,3 +24,23 @@ bench-commands: $(ENV)
 
 bench-phases: $(ENV)
 	$(PYTHON) -m benchmarks.phases $(ARGS)
+
+bench-step: $(ENV)
+	$(PYTHON) -m benchmarks.step
+
+bench-fractional: $(ENV) $(PEERS)
+	$(PYTHON) -m benchmarks.fractional $(PEERS_PYTHON)
+
+bench-dimensions: $(ENV)
+	$(PYTHON) -m benchmarks.dimensions
+
+# With JAX_PLATFORMS set, a missing GPU is an error, where JAX would otherwise use the CPU.
+ON_GPU := JAX_PLATFORMS=cuda,cpu XLA_PYTHON_CLIENT_PREALLOCATE=false $(PYTHON)
+
+gpu: $(ENV) references
+	$(PYTHON) -m pip install --quiet --editable '.[cuda]'
+	$(ON_GPU) -c "import jax; print(jax.devices('gpu'))"
+	$(ON_GPU) -m pytest --quiet
+	$(ON_GPU) -m benchmarks.acceptance --name gpu --problems burgers heat_10d poisson_100d hjb_100d basket_20d reaction_1000d
+	$(ON_GPU) -m benchmarks.phases --name gpu_phases --problems configs --sizes network '10x points' --through command
+	$(ON_GPU) -m benchmarks.table1 --device gpu --columns recipe gauss_newton --seeds 0 1 2

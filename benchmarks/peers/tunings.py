@@ -11,7 +11,7 @@ _SMOOTH = dict.fromkeys(
 _SINE_GORDON = Tuning(hidden=(16, 16, 16), interior=1200, ridge=1e-8)
 _BURGERS = Tuning(hidden=(12, 12, 12, 12), interior=2000, edge=200, crowding=4, weight=10, ridge=1e-8)
 _KOVASZNAY = Tuning(hidden=(16, 16, 16), interior=500, edge=160, batches=64, ridge=1e-9)
-_HEAT = Tuning(hidden=(60,), interior=1000, edge=1000, ridge=1e-9)
+_HEAT = Tuning(hidden=(100,), interior=900, edge=900, batches=32, ridge=1e-9)
 
 JINNS = _SMOOTH | {"sine_gordon": _SINE_GORDON, "burgers": _BURGERS, "kovasznay": _KOVASZNAY, "heat_10d": _HEAT}
 
@@ -23,7 +23,7 @@ SCIMBA = {
 
 DEEPXDE = dict.fromkeys(_SMOOTH, Tuning(interior=400, edge=64, adam_steps=100)) | {
     "sine_gordon": Tuning(hidden=(20, 20, 20), interior=800, adam_steps=200),
-    "burgers": Tuning(hidden=(20, 20, 20), interior=1500, edge=160, crowding=3, adam_steps=200),
+    "burgers": Tuning(hidden=(20, 20, 20), interior=1000, edge=120, crowding=4),
     "kovasznay": Tuning(interior=400, adam_steps=100),
     "heat_10d": Tuning(hidden=(40,), interior=300, edge=500, adam_steps=100),
 }
