@@ -4,7 +4,6 @@ from collections.abc import Generator
 from dataclasses import replace
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from neuralpde.accuracy.estimate import Estimate
 from neuralpde.accuracy.norms import gaps, graded_grid
@@ -21,6 +20,7 @@ from neuralpde.terms.structure import find_structure
 from neuralpde.timing import Stopwatch
 from neuralpde.training.boxes.sweep import Sweep, suits_boxes
 from neuralpde.training.boxes.system import Task
+from neuralpde.training.boxes.threads import one_thread
 from neuralpde.training.progress import Progress
 
 
@@ -88,6 +88,5 @@ def _on_boxes(
         return all(each.relative > 5 * found.gaps[name].relative for name, each in errors.items())
 
     steps = climb(task, ladder, scales, stop, clock, stage, wrap, measures_network)
-    # The blocks are too small to gain from threads, and one thread gives the same bits on any machine's core count.
-    with threadpool_limits(1), np.errstate(all="ignore"):
+    with one_thread(), np.errstate(all="ignore"):
         return (yield from steps)

@@ -9,6 +9,7 @@ from scipy.linalg import blas, lapack
 
 from neuralpde.arrays import Array
 from neuralpde.timing import work
+from neuralpde.training.boxes.threads import threads_for
 
 # Just above rounding. Directions that the rows do not see are left where they are.
 SHIFT = 1e-14
@@ -40,11 +41,12 @@ class BlockMatrix:
         seen = block.values.any(axis=1)
         if seen.any() and not seen.all():
             block = Block(block.rows[seen], block.values[seen])
-        gram = block.values.T @ block.values
-        norms = np.sqrt(gram.diagonal())
-        norms = np.where(norms > 0, norms, 1.0)
-        inverse = lapack.dtrtri(_cholesky(gram / norms / norms[:, None], SHIFT))[0] / norms[:, None]
-        values = blas.dtrmm(1.0, inverse, block.values.T, trans_a=1, overwrite_b=1).T
+        with threads_for(block.values.size * block.values.shape[1]):
+            gram = upper_gram(block.values)
+            norms = np.sqrt(gram.diagonal())
+            norms = np.where(norms > 0, norms, 1.0)
+            inverse = lapack.dtrtri(_cholesky(gram / norms / norms[:, None], SHIFT))[0] / norms[:, None]
+            values = blas.dtrmm(1.0, inverse, block.values.T, trans_a=1, overwrite_b=1).T
         self.blocks.append(Block(block.rows, values))
         self.inverses.append(inverse)
         self.norms.append(norms)
@@ -64,6 +66,11 @@ class BlockMatrix:
         """Return R⁻¹ vector, which is in J's own columns; or R⁻ᵀ vector."""
         pairs = zip(self.inverses, self.columns, strict=True)
         return np.concatenate([(inverse.T if transposed else inverse) @ vector[columns] for inverse, columns in pairs])
+
+
+def upper_gram(values: Array) -> Array:
+    """Return the upper triangle of valuesᵀ values."""
+    return blas.dsyrk(1.0, values.T) if len(values) else np.zeros((values.shape[1],) * 2)
 
 
 def _cholesky(gram: Array, shift: float) -> Array:

@@ -1,25 +1,18 @@
 """Least squares with a `BlockMatrix`, by a sparse Cholesky factor of its Gram matrix."""
 
-from typing import NamedTuple
-
 import numpy as np
 from scipy.linalg import blas, lapack
 
 from neuralpde.arrays import Array
 from neuralpde.timing import work
-from neuralpde.training.boxes.blocks import SHIFT, BlockMatrix
+from neuralpde.training.boxes.blocks import SHIFT, BlockMatrix, upper_gram
 from neuralpde.training.boxes.gram import Gram
-
-
-class _Front(NamedTuple):
-    """Blocks that are eliminated together, and the later ones that they then couple to, in order of elimination."""
-
-    own: list[int]
-    later: list[int]
+from neuralpde.training.boxes.ordering import Front, plan_fronts
+from neuralpde.training.boxes.threads import threads_for
 
 
 class Factor:
-    """The factor of JᵀJ plus `damping`, by the multifrontal method in minimum-degree order.
+    """The factor of JᵀJ plus `damping`, by the multifrontal method.
 
     A box that a shape cuts has features that no row sees, and rounding would make a residual of norm `against` drive
     their weights without bound. A ridge in proportion to it holds them.
@@ -29,7 +22,7 @@ class Factor:
     def __init__(self, matrix: BlockMatrix, damping: float = 0.0, against: float = 0.0) -> None:
         self.matrix, self.damping, self.ridge, self.work = matrix, damping, SHIFT * min(against, 1.0), 0.0
         gram, shift = Gram(matrix), SHIFT
-        fronts, self._size = _minimum_degree(gram), sum(gram.sizes)
+        fronts, self._size = plan_fronts(gram.sizes, gram.neighbours), sum(gram.sizes)
         while not self._eliminate(gram, fronts, shift):
             shift *= 100
         self.work += gram.work
@@ -66,7 +59,7 @@ class Factor:
             step, change = step + length * direction, change + length * moved
         return step, change
 
-    def _eliminate(self, gram: Gram, fronts: list[_Front], shift: float) -> bool:
+    def _eliminate(self, gram: Gram, fronts: list[Front], shift: float) -> bool:
         """Each front leaves an update of its later blocks to the first of them. Only upper triangles are kept right."""
         updates: dict[int, list[tuple[list[int], Array]]] = {}
         self._steps: list[tuple[Array, Array, Array, Array]] = []
@@ -82,17 +75,18 @@ class Factor:
             for block in own:
                 for blocks, update in updates.pop(block, ()):
                     _add_update(head, tail, [at[each] for each in blocks], update)
-            upper, failed = lapack.dpotrf(head[:, :pivots], clean=False, overwrite_a=True)
-            if failed and shift < 1:
-                return False
-            coupling = head[:, pivots:]
-            if later:
-                coupling = blas.dtrsm(1.0, upper, coupling, trans_a=1, overwrite_b=True)
-                tail = blas.dsyrk(-1.0, coupling, 1.0, tail, trans=1, overwrite_c=True)
-                updates.setdefault(later[0], []).append((later, tail))
+            operations, coupling = pivots * (pivots + rest) ** 2, head[:, pivots:]
+            with threads_for(operations):
+                upper, failed = lapack.dpotrf(head[:, :pivots], clean=False, overwrite_a=True)
+                if failed and shift < 1:
+                    return False
+                if later:
+                    coupling = blas.dtrsm(1.0, upper, coupling, trans_a=1, overwrite_b=True)
+                    tail = blas.dsyrk(-1.0, coupling, 1.0, tail, trans=1, overwrite_c=True)
+                    updates.setdefault(later[0], []).append((later, tail))
             columns = np.concatenate([np.arange(gram.columns[each].start, gram.columns[each].stop) for each in at])
             self._steps.append((columns[:pivots], columns[pivots:], upper, coupling))
-            self.work += pivots * (pivots + rest) ** 2
+            self.work += operations
         return True
 
     def _diagonal(self, gram: Gram, block: int, shift: float) -> Array:
@@ -100,9 +94,9 @@ class Factor:
         if block < len(matrix.blocks):
             shift, growth = max(shift, self.damping), matrix.inverses[block] * matrix.norms[block][:, None]
             if self.ridge * np.abs(growth).max() ** 2 > 1e-8:
-                diagonal += self.ridge * growth.T @ growth
+                diagonal += self.ridge * upper_gram(growth)
         diagonal.flat[:: len(diagonal) + 1] += shift
-        return diagonal.T
+        return diagonal
 
 
 def _positions(gram: Gram, blocks: list[int]) -> dict[int, slice]:
@@ -128,26 +122,3 @@ def _add_update(head: Array, tail: Array, places: list[slice], update: Array) ->
         rows, source = target[top - offset : bottom - offset], update[row : row + bottom - top]
         for left, right, column in runs[index:]:
             rows[:, left - offset : right - offset] += source[:, column : column + right - left]
-
-
-def _minimum_degree(gram: Gram) -> list[_Front]:
-    """Take next the block whose neighbours have the fewest columns, with any of them that have no other neighbours."""
-    graph = {block: set(each) for block, each in enumerate(gram.neighbours)}
-
-    def degree(block: int) -> int:
-        return sum(map(gram.sizes.__getitem__, graph[block]))
-
-    degrees, groups = {block: degree(block) for block in graph}, []
-    while graph:
-        first = min(degrees, key=degrees.__getitem__)
-        clique = graph[first] | {first}
-        own = sorted(block for block in clique if graph[block] <= clique)
-        for block in own:
-            del graph[block], degrees[block]
-        later = clique.difference(own)
-        for block in later:
-            graph[block] = (graph[block] | later).difference([block], own)
-            degrees[block] = degree(block)
-        groups.append((own, later))
-    position = {block: index for index, block in enumerate(block for own, _ in groups for block in own)}
-    return [_Front(own, sorted(later, key=position.__getitem__)) for own, later in groups]

@@ -11,7 +11,8 @@ import numpy as np
 
 from neuralpde.arrays import Array
 from neuralpde.timing import work
-from neuralpde.training.boxes.blocks import BlockMatrix
+from neuralpde.training.boxes.blocks import BlockMatrix, upper_gram
+from neuralpde.training.boxes.threads import threads_for
 
 # A seam pays for the further block if it has fewer rows than this share of the columns, less this many.
 _THIN, _OVERHEAD = 0.9, 50
@@ -42,7 +43,7 @@ class Gram:
 
     @work("gram")
     def entry(self, i: int, j: int) -> Array:
-        """Return a block on the diagonal, or that of two neighbours."""
+        """Return the upper triangle of a block on the diagonal, or the block of two neighbours."""
         boxes = len(self.blocks)
         if i >= boxes:
             return np.eye(self.sizes[i]) if i == j else self._side(j, i) * self._shared[j, i][1]
@@ -51,13 +52,11 @@ class Gram:
         if i != j:
             self.work += 2 * len(self._shared[i, j][0]) * self.sizes[i] * self.sizes[j]
             return self._side(i, j).T @ self._side(j, i)
-        values = self.blocks[i].values
-        diagonal = values.T @ values
-        if seams := [self._shared[i, other][0] for other in sorted(self.neighbours[i]) if other >= boxes]:
-            sides = values[np.concatenate(seams)]
-            diagonal += sides.T @ sides
-            self.work += sides.size * self.sizes[i]
-        return diagonal
+        values, seams = self.blocks[i].values, [other for other in sorted(self.neighbours[i]) if other >= boxes]
+        sides = np.vstack([values[:0], *(self._side(i, seam) for seam in seams)])
+        self.work += sides.size * self.sizes[i]
+        with threads_for(values.size * self.sizes[i]):
+            return upper_gram(values) + upper_gram(sides)
 
     def _side(self, block: int, other: int) -> Array:
         return self.blocks[block].values[self._shared[block, other][0]]
