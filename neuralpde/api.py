@@ -1,7 +1,7 @@
 """The public Python interface, which the commands use too."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ from neuralpde.runs.further import reopened, require_changeable
 from neuralpde.runs.lifecycle import Interrupted, Options
 from neuralpde.solve import checks
 from neuralpde.terms.solution import Solution
+from neuralpde.timing import Stopwatch
 
 __all__ = ["Config", "Function", "InputError", "Interrupted", "Options", "Result"]
 
@@ -62,7 +63,7 @@ def train(
 
     `start` gives the weights to begin from. Ctrl-C saves the run and raises `Interrupted`.
     """
-    options = options or Options()
+    options = _started(options)
     if start:
         _require_same_shape(start.config.problem, config.problem)
     warnings = _checked(config, options)
@@ -84,7 +85,7 @@ def resume(
     options: Options | None = None,
 ) -> Result:
     """Finish an unfinished run. A finished one is trained on only if `further` is set or there are `overrides`."""
-    found, options = find_run(run, Path(results)), options or Options()
+    found, options = find_run(run, Path(results)), _started(options)
     with found.locked():
         require_changeable(found, overrides)
         with options.clock.phase("load"):
@@ -111,6 +112,12 @@ def evaluate(run: Location, results: Location = "results", seed: int | None = No
         config = store.open_config(found)
         outcome = store.open_outcome(found, config.problem)
         return Result(config, outcome.solution, lifecycle.rescore(found, config, outcome, seed, plots), found.path)
+
+
+def _started(options: Options | None) -> Options:
+    """Start the clock now, so that options can be kept and used again. A command's clock already counts its imports."""
+    options = options or Options()
+    return options if options.clock.phases else replace(options, clock=Stopwatch())
 
 
 def _checked(config: Config, options: Options) -> Sequence[str]:

@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-from jaxtyping import Float
 
 from neuralpde.arrays import Array, Namespace
 from neuralpde.language.nodes import Fractional, Jet, Trace
@@ -14,14 +13,11 @@ _SERIES_TERMS = 38
 _FRACTION_DEPTH = 26
 
 
-def sine_derivatives(
-    points: Float[Array, "points columns"],
-    frequencies: Float[Array, "columns waves"],
-    phases: Float[Array, " waves"],
-    jet: Jet,
-    xp: Namespace = np,
-) -> Float[Array, "points waves"]:
-    """Return a jet of each wave. For a `Gradient`, the caller multiplies by each component's frequency."""
+def sine_derivatives(points: Array, frequencies: Array, phases: Array, jet: Jet, xp: Namespace = np) -> Array:
+    """Return a jet of each wave as (points, waves), given (columns, waves) frequencies.
+
+    For a `Gradient`, the caller multiplies by each component's frequency.
+    """
     angles = points @ frequencies + phases
     factor, turns = math.prod((frequencies[column] for column in jet.along), start=1.0), len(jet.along)
     operator = jet.operator

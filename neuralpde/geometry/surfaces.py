@@ -59,9 +59,10 @@ def _near(part: Primitive, ball: Ball) -> Shape:
     return part.clip(lower, upper)
 
 
-@dataclass(frozen=True)
-class Sphere:
-    trace: Ball
+class _Round:
+    """A surface that may face any way in the columns of its `trace`."""
+
+    trace: Ball | Probe
 
     @property
     def columns(self) -> Sequence[int]:
@@ -70,6 +71,11 @@ class Sphere:
     @property
     def directions(self) -> Sequence[int]:
         return self.trace.columns
+
+
+@dataclass(frozen=True)
+class Sphere(_Round):
+    trace: Ball
 
     def enters(self, lower: Corner, upper: Corner) -> bool:
         return self.trace.clip(lower, upper) is self.trace
@@ -152,20 +158,12 @@ class Edge:
 
 
 @dataclass(frozen=True)
-class LevelSet:
+class LevelSet(_Round):
     """Where a function changes sign. `trace` tests whether it is positive."""
 
     trace: Probe
     level: Callable[[Array], Array]
     gradient: Callable[[Array], Array]
-
-    @property
-    def columns(self) -> Sequence[int]:
-        return self.trace.columns
-
-    @property
-    def directions(self) -> Sequence[int]:
-        return self.trace.columns
 
     def enters(self, lower: Corner, upper: Corner) -> bool:
         answers = self.trace.survey(lower, upper)

@@ -87,14 +87,17 @@ def exact(scope: Scope, value: Value) -> Value:
     """Return a value with the closed form in place of the solution."""
 
     def closed(node: Any) -> sympy.Expr | None:
-        if not isinstance(node, nodes.Jet):
-            return None
-        form = reduce(calculus.total_derivative, node.along, scope.closed_form(node.component))
-        match node.operator:
-            case nodes.Gradient(columns):
-                return long_calculus.gradient(form, columns)
-            case nodes.Trace(columns, matrix):
-                return long_calculus.laplacian(form, columns, None if matrix is None else np.array(matrix))
-        return form
+        return jet_of(scope.closed_form(node.component), node) if isinstance(node, nodes.Jet) else None
 
     return values.linear(lambda part: calculus.replace_leaves(calculus.take_slopes(part), closed), value)
+
+
+def jet_of(form: sympy.Expr, jet: nodes.Jet) -> sympy.Expr:
+    """Return the derivative of a closed form that a jet stands for."""
+    form = reduce(calculus.total_derivative, jet.along, form)
+    match jet.operator:
+        case nodes.Gradient(columns):
+            return long_calculus.gradient(form, columns)
+        case nodes.Trace(columns, matrix):
+            return long_calculus.laplacian(form, columns, None if matrix is None else np.array(matrix))
+    return form

@@ -16,6 +16,7 @@ from neuralpde.language.values import Hessian, Long, Value, each, shape
 
 MAX_ORDER = 12
 JUMPS = (sympy.Piecewise, sympy.sign, sympy.floor)
+_KINKS = (*JUMPS, sympy.Abs, sympy.Max, sympy.Min)
 _RADII, _TIMES = {"r", "rho", "ρ"}, {"tau", "τ", "time"}
 
 
@@ -167,9 +168,6 @@ def laplace(scope: Scope, value: Value) -> Value:
         return algebra.add(*(derivative(scope, derivative(scope, part, each), each) for each in variable.columns))
 
     return values.linear(lambda part: algebra.add(*(along(variable, part) for variable in scope.space)), value)
-
-
-_KINKS = (*JUMPS, sympy.Abs, sympy.Max, sympy.Min)
 
 
 def hessian(scope: Scope, value: Value) -> Value:

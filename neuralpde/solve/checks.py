@@ -4,14 +4,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import sympy
 
 from neuralpde.arrays import Array, Record
 from neuralpde.errors import InputError
 from neuralpde.geometry.place import Points, scatter
-from neuralpde.language import calculus, long_calculus, nodes
+from neuralpde.language import calculus, nodes
 from neuralpde.language.calculus import every_node
+from neuralpde.language.nonlocal_values import jet_of
 from neuralpde.problem.describe import describe
 from neuralpde.problem.model import Problem, Term
 from neuralpde.terms.form import form_of
@@ -93,14 +93,4 @@ def _exact_misfits(
 
 
 def _closed_jet(node: Any, closed: Mapping[int, sympy.Expr]) -> sympy.Expr | None:
-    if not isinstance(node, nodes.Jet):
-        return None
-    value = closed[node.component]
-    for column in node.along:
-        value = calculus.total_derivative(value, column)
-    if isinstance(node.operator, nodes.Gradient):
-        return long_calculus.gradient(value, node.operator.columns)
-    if isinstance(node.operator, nodes.Trace):
-        matrix = node.operator.matrix
-        return long_calculus.laplacian(value, node.operator.columns, None if matrix is None else np.array(matrix))
-    return value
+    return jet_of(closed[node.component], node) if isinstance(node, nodes.Jet) else None

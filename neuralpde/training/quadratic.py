@@ -1,7 +1,6 @@
 """The quadratic programme of Gao, Dong and Chi (2021): least squares on the equations, with exact conditions."""
 
 import numpy as np
-from jaxtyping import Float
 
 from neuralpde.arrays import Array
 from neuralpde.errors import InputError
@@ -49,12 +48,7 @@ class Quadratic:
         return Step(weights, state, np.square(self.objective.residual(weights, sample)).sum())
 
 
-def constrained_fit(
-    matrix: Float[Array, "rows weights"],
-    target: Float[Array, " rows"],
-    constraints: Float[Array, "conditions weights"],
-    values: Float[Array, " conditions"],
-) -> Float[Array, " weights"]:
+def constrained_fit(matrix: Array, target: Array, constraints: Array, values: Array) -> Array:
     """Return the x that minimises |matrix x - target| subject to constraints x = values, by the null-space method.
 
     Either matrix may have low rank. Constraints that cannot all be met are met in the least-squares sense.

@@ -7,6 +7,7 @@ import numpy as np
 from neuralpde.arrays import Array
 from neuralpde.geometry.designs import design
 from neuralpde.geometry.place import Points
+from neuralpde.geometry.rules import select
 from neuralpde.training.groups import Group
 
 _CANDIDATES = 8
@@ -32,7 +33,7 @@ def draw_by_residual(
     }
 
     def with_rows(rows: dict[int, Array]) -> list[Points]:
-        chosen = {index: Points(*(each[rows[index]] for each in pool)) for index, pool in pools.items()}
+        chosen = {index: select(pool, rows[index]) for index, pool in pools.items()}
         return [chosen.get(index, own) for index, own in enumerate(points)]
 
     tried = [

@@ -59,3 +59,11 @@ def test_complex_and_vector_values_and_nothing_written(tmp_path, monkeypatch):
     saddle = solved(domain=square, equations=["laplace(u) = 0"], conditions=["u = x[1]*x[2] on boundary"])
     np.testing.assert_allclose(saddle["grad(u)"]([[0.1, 0.7], [0.3, 0.2]]), [[0.7, 0.1], [0.2, 0.3]], atol=1e-7)
     assert saddle.verdict == "solved" and saddle.folder is None and not list(tmp_path.iterdir())
+
+
+def test_options_that_are_used_again_carry_no_time_over(tmp_path):
+    options = neuralpde.Options(plots=False)
+    options.clock.started -= 1e6
+    result = neuralpde.train(neuralpde.load(write(tmp_path, HEAT)), None, options=options)
+    assert result.metrics["seconds"] < 1e6
+    assert not options.clock.phases

@@ -12,6 +12,7 @@ from neuralpde.arrays import Array
 from neuralpde.fields.base import Field, Summed
 from neuralpde.fields.boxes import BoxedTriangles
 from neuralpde.geometry.place import Place, Points, scatter
+from neuralpde.geometry.rules import join
 from neuralpde.language.calculus import every_node
 from neuralpde.language.nodes import Jet
 from neuralpde.problem.model import Problem, Term
@@ -140,7 +141,7 @@ class System:
                 for box in zip(active.lower, active.upper, strict=True)
             ]
             boxes = np.repeat(np.arange(len(each)), [len(points.weights) for points in each])
-            self._covers[id(place)] = Points(*map(np.concatenate, zip(*each, strict=True))), boxes
+            self._covers[id(place)] = join(each, active.basis.columns), boxes
         return self._covers[id(place)]
 
     def rows_at(self, term: Term, points: Points, boxes: Array) -> Rows:
