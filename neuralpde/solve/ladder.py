@@ -119,7 +119,7 @@ def _next_rung(task: Task, ladder: Ladder, found: Estimate, scales: Scales, stop
         return None
     # The better the answer already is, the less a further digit is worth waiting for.
     allowance = _ASKED_BUDGET if stop.error or stop.seconds else float(np.clip(5 * (found.worst / 1e-9) ** 0.22, 1, 80))
-    price = _PRICE[columns] * (3 if task.structure.free_boundary and columns > 1 else 1)
+    price = _PRICE[columns] * (4 if task.structure.free_boundary and columns > 1 else 1)
     if ladder.best and sweep.work > 0.5:
         price = max(
             price, np.log(sweep.work / ladder.best.work) / np.log(ladder.best.tolerance / sweep.tolerance) / 1.3
