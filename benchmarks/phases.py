@@ -14,10 +14,10 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.paths import EXAMPLES, RESULTS, ROOT, config
-from benchmarks.process import run
+from benchmarks.process import Overdue, run
 from benchmarks.sizes import SIZES, sizes
 from benchmarks.tables import publish
-from benchmarks.training import Overdue, train
+from benchmarks.training import train
 
 SOLVER = ["scales", "network", "triangle", "correction", "estimate"]
 PHASES = ["import", "import_jax", "load", "check", *SOLVER, "scoring", "plots"]
@@ -46,7 +46,7 @@ def through_command(path: Path, overrides: Sequence[str], limit: float) -> list[
 def through_python(path: Path, overrides: Sequence[str], limit: float) -> list[Record]:
     finished = run([sys.executable, "-m", "benchmarks.in_python", path, *overrides], limit=limit)
     if finished.status:
-        raise Overdue if finished.seconds >= limit else RuntimeError(finished.stderr)
+        raise RuntimeError(finished.stderr)
     solves = zip(("Python", "Python, again"), finished.stdout.splitlines(), strict=False)
     return [json.loads(line) | {"through": way, "peak": finished.peak_bytes} for way, line in solves]
 

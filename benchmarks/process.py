@@ -20,8 +20,12 @@ class Finished(NamedTuple):
     stderr: str
 
 
+class Overdue(RuntimeError):
+    """A command was killed at its time limit."""
+
+
 def run(command: Sequence[str | Path], env: Mapping[str, str] | None = None, limit: float | None = None) -> Finished:
-    """Run a command in the root of the checkout, and kill it after `limit` seconds.
+    """Run a command in the root of the checkout, and after `limit` seconds kill it and raise `Overdue`.
 
     Caches of compiled code start empty. Python's bytecode and Matplotlib's list of fonts are part of an installation,
     so they are kept.
@@ -36,4 +40,6 @@ def run(command: Sequence[str | Path], env: Mapping[str, str] | None = None, lim
         if launched.returncode:
             raise RuntimeError(f"{command[0]} could not be started:\n{launched.stderr}")
         seconds, peak_bytes, status = json.loads(measures.read_text())
+    if limit and seconds >= limit:
+        raise Overdue(f"{' '.join(map(str, command))} was killed after {limit:g} s:\n{launched.stderr}")
     return Finished(seconds, peak_bytes, status, launched.stdout, launched.stderr)

@@ -10,15 +10,9 @@ from benchmarks.paths import NEURALPDE
 from benchmarks.process import Finished, run
 
 
-class Overdue(RuntimeError):
-    """A command was ended at its time limit."""
-
-
 def neuralpde(*arguments: str | Path, limit: float | None = None) -> Finished:
     """Run a command that is expected to work. A run with a verdict other than `solved` still counts."""
     finished = run([NEURALPDE, *arguments], limit=limit)
-    if limit and finished.seconds >= limit:
-        raise Overdue
     if finished.status not in (0, 3):
         raise RuntimeError(f"neuralpde {' '.join(map(str, arguments))} failed:\n{finished.stderr}")
     return finished

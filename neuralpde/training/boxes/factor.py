@@ -64,7 +64,7 @@ class Factor:
         updates: dict[int, list[tuple[list[int], Array]]] = {}
         self._steps: list[tuple[Array, Array, Array, Array]] = []
         for own, later in fronts:
-            at, pivots = _positions(gram, own + later), sum(gram.sizes[block] for block in own)
+            at, pivots = gram.positions(own + later), sum(gram.sizes[block] for block in own)
             rest = sum(gram.sizes[block] for block in later)
             head, tail = np.zeros((pivots, pivots + rest), order="F"), np.zeros((rest, rest), order="F")
             for block in own:
@@ -97,13 +97,6 @@ class Factor:
                 diagonal += self.ridge * upper_gram(growth)
         diagonal.flat[:: len(diagonal) + 1] += shift
         return diagonal
-
-
-def _positions(gram: Gram, blocks: list[int]) -> dict[int, slice]:
-    positions, start = {}, 0
-    for block in blocks:
-        positions[block] = slice(start, start := start + gram.sizes[block])
-    return positions
 
 
 def _add_update(head: Array, tail: Array, places: list[slice], update: Array) -> None:

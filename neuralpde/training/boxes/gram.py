@@ -5,7 +5,7 @@ Two boxes meet in a seam of few rows, a x + b y, yet their block of JᵀJ is as 
 touch only seams, and what is left after eliminating them is many times smaller. Eliminating m instead gives JᵀJ back.
 """
 
-from itertools import pairwise
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -39,7 +39,14 @@ class Gram:
             for own, other, shared, sign in zip((i, j), others, at, (-1.0, 1.0), strict=True):
                 self.neighbours[own].add(other)
                 self._shared[own, other] = shared, sign
-        self.columns = [slice(*each) for each in pairwise(np.cumsum([0, *self.sizes]))]
+        self.columns = self.positions(range(len(self.sizes)))
+
+    def positions(self, blocks: Iterable[int]) -> dict[int, slice]:
+        """Return the columns of each block when these stand side by side."""
+        positions, start = {}, 0
+        for block in blocks:
+            positions[block] = slice(start, start := start + self.sizes[block])
+        return positions
 
     @work("gram")
     def entry(self, i: int, j: int) -> Array:
