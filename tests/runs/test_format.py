@@ -1,3 +1,4 @@
+import json
 import shutil
 from pathlib import Path
 
@@ -7,18 +8,52 @@ import pytest
 import neuralpde
 from tests.runs.support import ask
 
-FOLDERS = Path(__file__).parents[1] / "fixtures" / "format-1"
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+RECORDS = sorted(FIXTURES.glob("format-*/*.json"))
 
 
-def test_a_default_run_of_format_1_still_evaluates():
-    result, (t, x) = neuralpde.open_run("fitted", FOLDERS), np.random.default_rng(0).uniform(size=(2, 100))
-    np.testing.assert_allclose(result["u"](t, x), np.exp(-(np.pi**2) * t / 5) * np.sin(np.pi * x), atol=1e-6)
-    assert result["k"](0, 0) == pytest.approx(0.2, abs=1e-6)
+def each(records):
+    return pytest.mark.parametrize("record", records, ids=lambda path: f"{path.parent.name}/{path.stem}")
 
 
-def test_a_corrected_network_of_format_1_still_scores_as_it_did(tmp_path):
-    run = shutil.copytree(FOLDERS / "corrected-001", tmp_path / "copy")
-    before = neuralpde.open_run(run).metrics
+def copy_of(record, tmp_path):
+    return shutil.copytree(record.with_name(f"{record.stem}-001"), tmp_path / f"{record.stem}-001")
+
+
+def assert_same_values(result, record):
+    stored = json.loads(record.read_text())
+    for expression, values in stored["values"].items():
+        found = result[expression].columns(np.array(stored["points"]))[0]
+        np.testing.assert_allclose(found, values, rtol=0, atol=1e-11 * np.abs(values).max())
+
+
+@each(RECORDS)
+def test_a_stored_run_gives_the_values_that_it_gave(record):
+    assert_same_values(neuralpde.open_run(record.stem, record.parent), record)
+
+
+@each([path for path in RECORDS if not path.stem.startswith("stopped")])
+def test_a_stored_run_scores_as_it_did(record, tmp_path):
+    run = copy_of(record, tmp_path)
+    before = json.loads((run / "metrics.json").read_text())
     after = ask("eval", run, "--seed", before["scoring_seed"])
-    assert after["verdict"] == "solved" and after["relative_l2"] < 1e-9
-    assert after["network_relative_l2"] == pytest.approx(before["network_relative_l2"], rel=0.1)
+    assert after["verdict"] == before["verdict"] == "solved"
+    for key in ("relative_l2", "outputs", "fitted"):
+        assert after[key] == pytest.approx(before[key], rel=1e-6, abs=1e-12)
+    if before["network_relative_l2"]:
+        assert after["network_relative_l2"] == pytest.approx(before["network_relative_l2"], rel=0.1)
+    assert_same_values(neuralpde.open_run(run), record)
+
+
+@each([path for path in RECORDS if path.stem.startswith("stopped")])
+def test_a_stored_unfinished_run_resumes(record, tmp_path):
+    metrics = ask("resume", copy_of(record, tmp_path), "--no-plots")
+    assert metrics["verdict"] == "solved" and metrics["relative_l2"] < metrics["accept"]
+
+
+def test_stored_runs_list_and_compare_with_their_engines(tmp_path):
+    folder = FIXTURES / "format-1"
+    engines = {row["name"]: row["engine"] for row in ask("list", "--results", folder) if row["status"] == "finished"}
+    assert engines == {"corrected": "network+elements", "fitted": "elements", "pooled": "network", "table": "elements"}
+    rows = ask("compare", "corrected", "fitted", "--results", folder, "--plot", tmp_path / "both.png")["runs"]
+    assert [row["engine"] for row in rows] == ["network+elements", "elements"]
