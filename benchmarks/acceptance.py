@@ -51,7 +51,7 @@ def main() -> None:
         error, last = max(error_of(name, metrics) for _, metrics in runs), runs[-1][1]
         met = error <= TARGETS[name] and all(metrics["verdict"] == "solved" for _, metrics in runs)
         cost = (
-            last["timings"].get("estimate", 0) / last["timings"]["triangle"] if "triangle" in last["timings"] else None
+            last["timings"].get("estimate", 0) / last["timings"]["elements"] if "elements" in last["timings"] else None
         )
         seconds, peak = median(each.seconds for each, _ in runs), max(each.peak_bytes for each, _ in runs) / 2**20
         rows.append(

@@ -18,7 +18,7 @@ NETWORKS = {
     "MLP 2 x 12, quadrature": "{kind: mlp, layers: 2, width: 12}",
 }
 POINTS = (300, 3000)
-SOLVE = ("scales", "triangle", "estimate")
+SOLVE = ("scales", "elements", "estimate")
 
 
 def with_pycaputo(python: str, name: str) -> list[dict[str, Any]]:

@@ -19,7 +19,7 @@ from benchmarks.sizes import SIZES, sizes
 from benchmarks.tables import publish
 from benchmarks.training import train
 
-SOLVER = ["scales", "network", "triangle", "correction", "estimate"]
+SOLVER = ["scales", "network", "elements", "correction", "estimate"]
 PHASES = ["import", "import_jax", "load", "check", *SOLVER, "scoring", "plots"]
 WORK = ["tracing", "compiling", "points", "residual", "jacobian", "gram", "factoring", "solving"]
 

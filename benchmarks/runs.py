@@ -11,10 +11,10 @@ from pathlib import Path
 
 from benchmarks.paths import config
 from benchmarks.references import reference_overrides
-from neuralpde.accuracy.errors import score
+from neuralpde.accuracy.scores import score
+from neuralpde.forms.progress import finish
 from neuralpde.problem.load import load_config
 from neuralpde.solve.driver import solve
-from neuralpde.training.progress import finish
 
 
 @dataclass(frozen=True)

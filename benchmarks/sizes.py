@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from benchmarks.references import reference_overrides
+from neuralpde.elements.engine import suits_elements
+from neuralpde.forms.structure import find_structure
 from neuralpde.problem.load import load_config
-from neuralpde.terms.structure import find_structure
-from neuralpde.training.boxes.sweep import suits_boxes
 
 SIZES = ("usual", "10x time", "network", "10x points")
 _POINTS, _STEPS = 500, 5
@@ -23,7 +23,7 @@ def sizes(path: Path) -> dict[str, list[str]]:
         "network": _network(_POINTS),
         "10x points": _network(10 * _POINTS),
     }
-    if structure.march is not None and suits_boxes(problem):
+    if structure.march is not None and suits_elements(problem):
         axis = problem.domain.axes[structure.march]
         ends = [structure.origin + 10 * (end - structure.origin) for end in (axis.lower, axis.upper)]
         found["10x time"] = [f"pde.domain.{axis.name}=[{ends[0]}, {ends[1]}]", "pde.reference=null"]

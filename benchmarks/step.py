@@ -10,9 +10,9 @@ from scipy.linalg import blas, lapack
 from benchmarks.paths import RESULTS, config
 from benchmarks.tables import publish
 from neuralpde import api
-from neuralpde.terms.scales import find_scales
-from neuralpde.training.devices import select_device
-from neuralpde.training.loop import train_network
+from neuralpde.forms.scales import find_scales
+from neuralpde.networks.devices import select_device
+from neuralpde.networks.loop import train_network
 
 NETWORKS = {"DGM 1x14": "{kind: dgm, layers: 1, width: 14}", "MLP 3x21": "{kind: mlp, layers: 3, width: 21}"}
 ROWS, WEIGHTS = 2000, 1009

@@ -15,8 +15,8 @@ from benchmarks.paths import RESULTS, config
 from benchmarks.tables import publish
 from benchmarks.training import train
 from neuralpde import api
+from neuralpde.forms.structure import find_structure
 from neuralpde.runs.plots.canvas import Sheet, decades, house_style, label_decades
-from neuralpde.terms.structure import find_structure
 
 OUTPUT = RESULTS / "table1"
 PAPER = {

@@ -7,13 +7,13 @@ import numpy as np
 
 from benchmarks.paths import CONFIGS, RESULTS
 from benchmarks.tables import publish
-from neuralpde.accuracy.errors import score
+from neuralpde.accuracy.scores import score
+from neuralpde.forms.progress import finish
+from neuralpde.forms.scales import find_scales
+from neuralpde.forms.solution import Solution
+from neuralpde.networks.loop import train_network
 from neuralpde.problem.load import load_config
 from neuralpde.runs.plots.canvas import Sheet, decades, house_style, label_decades
-from neuralpde.terms.scales import find_scales
-from neuralpde.terms.solution import Solution
-from neuralpde.training.loop import train_network
-from neuralpde.training.progress import finish
 
 OUTPUT = RESULTS / "triangle"
 _DESCENT = "{kind: layerwise, steps: 2000}"

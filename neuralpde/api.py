@@ -7,6 +7,7 @@ from typing import Any
 
 from neuralpde.accuracy.outcome import Verdict
 from neuralpde.errors import InputError
+from neuralpde.forms.solution import Solution
 from neuralpde.problem.load import config_from, load_config
 from neuralpde.problem.model import Config, Problem
 from neuralpde.runs import lifecycle, store
@@ -15,7 +16,6 @@ from neuralpde.runs.functions import Function
 from neuralpde.runs.further import reopened, require_changeable
 from neuralpde.runs.lifecycle import Interrupted, Options
 from neuralpde.solve import checks
-from neuralpde.terms.solution import Solution
 from neuralpde.timing import Stopwatch
 
 __all__ = ["Config", "Function", "InputError", "Interrupted", "Options", "Result"]

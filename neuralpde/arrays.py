@@ -3,8 +3,10 @@
 from types import ModuleType
 from typing import Any, TypeAlias
 
-Array: TypeAlias = Any
-"""A NumPy or a JAX array of float64, unless its name says otherwise."""
+import numpy as np
+
+Array: TypeAlias = np.ndarray
+"""Signatures give its kind and shape, as in `Float[Array, "rows weights"]`. Where `xp` is JAX, so is the array."""
 
 Namespace: TypeAlias = ModuleType
 """`numpy` or `jax.numpy`. Functions that take one as `xp` can be traced by JAX."""

@@ -1,1 +1,1 @@
-"""Errors, the estimate, the probe and the verdict."""
+"""What both engines share: norms, scores, outputs and the verdict."""

@@ -6,13 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from neuralpde.arrays import Array
-from neuralpde.fields.boxes import BoxedTriangles
+from neuralpde.forms.scales import Scales, rms, row_size
+from neuralpde.forms.solution import Solution
+from neuralpde.forms.structure import find_breaks
 from neuralpde.geometry.place import scatter
 from neuralpde.language.nodes import LONG_VECTOR
 from neuralpde.problem.model import Problem, Unknown
-from neuralpde.terms.scales import Scales, rms, row_size
-from neuralpde.terms.solution import Solution
-from neuralpde.terms.structure import find_breaks
 
 _GRADED_SHARE, _GRADED_DECADES = 0.3, 10
 
@@ -90,12 +89,3 @@ def graded_grid(problem: Problem, seed: int, count: int = 16_384) -> Grid:
     for step in np.vstack([np.eye(columns), -np.eye(columns)]) * 1e-5 * (problem.domain.upper - problem.domain.lower):
         keep &= problem.contains(np.clip(points + step, problem.domain.lower, problem.domain.upper))
     return Grid(points[keep], 1 / density[keep])
-
-
-def box_grid(problem: Problem, boxes: BoxedTriangles) -> Grid:
-    """Return Gauss points in every box, so that an error counts however small the box that holds it."""
-    counts = [boxes.degree + 1 if len(boxes) < 30 else boxes.degree // 2 + 1] * boxes.basis.columns
-    covers = [problem.inside.cover(lower, upper, counts) for lower, upper in zip(boxes.lower, boxes.upper, strict=True)]
-    volumes = ((boxes.upper - boxes.lower) / (problem.domain.upper - problem.domain.lower)).prod(axis=1)
-    weights = [cover.weights * volume for cover, volume in zip(covers, volumes, strict=True)]
-    return Grid(np.vstack([cover.coordinates for cover in covers]), np.concatenate(weights))

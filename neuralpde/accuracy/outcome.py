@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from neuralpde.arrays import Record
-from neuralpde.terms.solution import Solution
+from neuralpde.forms.solution import Solution
 
 Verdict = Literal["solved", "inaccurate", "undetermined", "inconsistent", "diverged", "unverified"]
 
@@ -15,6 +15,7 @@ class Outcome:
     """All that is found without the reference, so `eval` can reload it.
 
     `estimates` holds each unknown's estimated relative L2 error, or None where it cannot be trusted.
+    `network_estimates` holds the same for the network by itself, and is empty if none was trained.
     `improved` is a better solution, kept apart: its difference from `solution` is the estimated error.
     `network` is the solution before correction, where a given network was corrected.
     `method` describes what was run, defaults resolved, `timings` the seconds of each phase, and `work` those of
@@ -25,6 +26,7 @@ class Outcome:
     verdict: Verdict
     messages: tuple[str, ...] = ()
     estimates: Mapping[str, float | None] = field(default_factory=dict)
+    network_estimates: Mapping[str, float | None] = field(default_factory=dict)
     improved: Solution | None = None
     network: Solution | None = None
     standard_errors: Mapping[str, float | None] = field(default_factory=dict)

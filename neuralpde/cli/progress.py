@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from neuralpde.cli.output import say
-from neuralpde.training.progress import Progress
+from neuralpde.forms.progress import Progress
 
 _SECONDS_BETWEEN_LINES = 5.0
 

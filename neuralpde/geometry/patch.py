@@ -10,7 +10,7 @@ import numpy as np
 from neuralpde.arrays import Array
 from neuralpde.geometry.algebra import EVERYTHING, NOTHING, Corner, Shape
 from neuralpde.geometry.place import Points
-from neuralpde.geometry.probing import Probe
+from neuralpde.geometry.probing import WhereScanner
 from neuralpde.geometry.rules import gauss_grid, join, select, thinned
 from neuralpde.geometry.scan import Resolution, Scan
 from neuralpde.geometry.surfaces import Surface
@@ -35,7 +35,7 @@ class Patch:
     across: int | None = None
     sign: int = 1
     one_sided: bool = False
-    test: Probe | None = None
+    test: WhereScanner | None = None
 
     def reads(self) -> set[int]:
         return self.shape.reads().union(*(part.columns for part in (self.test, self.surface) if part))

@@ -11,13 +11,13 @@ import numpy as np
 from neuralpde.arrays import Array
 from neuralpde.errors import InputError
 from neuralpde.geometry.algebra import EVERYTHING, NOTHING, Corner, Shape
-from neuralpde.geometry.closure import locate
 from neuralpde.geometry.designs import design as make_design
 from neuralpde.geometry.domain import Domain
 from neuralpde.geometry.metric import true_normals, volume_factor
 from neuralpde.geometry.patch import Cell, Patch
 from neuralpde.geometry.place import Breaks, Design, Points, Where
-from neuralpde.geometry.probing import Probe
+from neuralpde.geometry.point_location import locate
+from neuralpde.geometry.probing import WhereScanner
 from neuralpde.geometry.proposals import Proposal, Proposer
 from neuralpde.geometry.rules import join, select
 from neuralpde.geometry.sampling import allot, sample
@@ -46,7 +46,11 @@ class Patchwork:
         self._curved = any(patch.surface for patch in self.patches)
 
     def _tested(self, patch: Patch) -> Patch:
-        return replace(patch, test=Probe(self.where, *patch.flatten(self.lower, self.upper))) if self.where else patch
+        return (
+            replace(patch, test=WhereScanner(self.where, *patch.flatten(self.lower, self.upper)))
+            if self.where
+            else patch
+        )
 
     def _live_cells(self, patch: Patch) -> list[Cell] | None:
         """Return boxes that hold all of a patch, or None if there is nothing to gain over the whole domain."""
@@ -82,7 +86,7 @@ class Patchwork:
         if not self.patches:
             return True
         searched = self.columns <= FEW_COLUMNS
-        if searched and len(self.cover(self.lower, self.upper, [3] * self.columns).weights):
+        if searched and len(self.collocation_points(self.lower, self.upper, [3] * self.columns).weights):
             return False
         uniform = make_design("uniform", np.random.default_rng(0))
         return sample(self._proposals, 1, uniform, self.columns, 2**12 if searched else 2**21 // self.columns) is None
@@ -109,7 +113,7 @@ class Patchwork:
         """Pick points by weight from a fine cover, for a place too thin for random points to hit."""
         if self.columns <= FEW_COLUMNS:
             along = min(512, math.ceil((16 * count) ** (1 / self.columns)) + 4)
-            fine = self.cover(self.lower, self.upper, [along] * self.columns)
+            fine = self.collocation_points(self.lower, self.upper, [along] * self.columns)
             if len(fine.weights):
                 return select(fine, np.repeat(np.arange(len(fine.weights)), allot(count, fine.weights, design)))
         raise InputError(
@@ -117,7 +121,7 @@ class Patchwork:
             "Check the region and its tests, and make the domain no larger than it needs to be.",
         )
 
-    def cover(self, lower: Array, upper: Array, counts: Sequence[int]) -> Points:
+    def collocation_points(self, lower: Array, upper: Array, counts: Sequence[int]) -> Points:
         lower, upper = np.asarray(lower, dtype=float).tolist(), np.asarray(upper, dtype=float).tolist()
         patches = [patch for patch in self.patches if patch.reaches(lower, upper)]
         if not patches or (self.codimension > 1 and self._misses_solid(lower, upper)):

@@ -59,7 +59,7 @@ class Place(Protocol):
     def draw(self, count: int, design: Design) -> Points:
         """Return exactly `count` points, uniform on the place, whose weights sum to 1. A single point comes once."""
 
-    def cover(self, lower: Array, upper: Array, counts: Sequence[int]) -> Points:
+    def collocation_points(self, lower: Array, upper: Array, counts: Sequence[int]) -> Points:
         """Return points that determine, on the place within a closed box, a polynomial of degree below `counts`.
 
         They are Gauss-Legendre grids, `counts[j]` along column j, on whatever is itself a box, and denser where a shape

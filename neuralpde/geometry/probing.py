@@ -23,7 +23,7 @@ _STEPS = np.linspace(0, 1, SECTIONS + 1)
 
 
 @dataclass(frozen=True)
-class Probe:
+class WhereScanner:
     """A test within the box from `lower` to `upper`. Unless `closed`, its answers on the rim of a box do not count."""
 
     where: Where

@@ -8,13 +8,13 @@ import numpy as np
 
 from neuralpde.arrays import Array
 from neuralpde.geometry.algebra import EVERYTHING, NOTHING, Shape
-from neuralpde.geometry.closure import contains
 from neuralpde.geometry.domain import Domain
 from neuralpde.geometry.metric import is_axis
 from neuralpde.geometry.patch import Patch
 from neuralpde.geometry.patchwork import Patchwork
 from neuralpde.geometry.place import Place, Where
-from neuralpde.geometry.probing import Probe
+from neuralpde.geometry.point_location import contains
+from neuralpde.geometry.probing import WhereScanner
 from neuralpde.geometry.surfaces import Edge, LevelSet, slanted_surfaces
 
 ROUNDING = 2e-15
@@ -82,7 +82,7 @@ class Region:
     ) -> Place:
         """Return the surface within the region on which `level` changes sign. The normal points to where it is > 0."""
         positive = Where(lambda points: level(points) > 0, columns)
-        probe = Probe(positive, self.domain.lower.tolist(), self.domain.upper.tolist(), closed=True)
+        probe = WhereScanner(positive, self.domain.lower.tolist(), self.domain.upper.tolist(), closed=True)
         return Patchwork(
             self.domain, self.shape, [Patch(self.shape, surface=LevelSet(probe, level, gradient))], 1, where
         )

@@ -9,7 +9,7 @@ from neuralpde.arrays import Array
 from neuralpde.geometry.algebra import Corner, Shape
 from neuralpde.geometry.curves import Curve, Outline, breaks
 from neuralpde.geometry.place import Points
-from neuralpde.geometry.probing import Probe
+from neuralpde.geometry.probing import WhereScanner
 from neuralpde.geometry.rules import Rule, gauss, gauss_for_roots, select, unit_rows
 from neuralpde.geometry.shapes import Ball, Polygon
 from neuralpde.geometry.surfaces import Surface
@@ -41,7 +41,7 @@ class Scan:
     """The points of a box that are in a shape, pass a test, and lie on a surface if there is one."""
 
     shape: Shape
-    test: Probe | None
+    test: WhereScanner | None
     surface: Surface | None
     lower: Corner
     upper: Corner
@@ -103,7 +103,7 @@ class Scan:
         found = [(np.nonzero(inside)[0], table[inside])]
         rounds = 10 if self.resolution.exact else 5
         for trace in traces:
-            if isinstance(trace, Probe):
+            if isinstance(trace, WhereScanner):
                 found.append(trace.changes(points, column, later, (self.lower, self.upper), rounds, curves))
         rows, values = map(np.concatenate, zip(*found, strict=True))
         order = np.lexsort((values, rows))

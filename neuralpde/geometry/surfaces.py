@@ -11,7 +11,7 @@ import numpy as np
 from neuralpde.arrays import Array
 from neuralpde.geometry.algebra import EVERYTHING, NOTHING, Corner, Primitive, Shape
 from neuralpde.geometry.curves import Curve, Outline, roots
-from neuralpde.geometry.probing import FULL_PRECISION, Probe
+from neuralpde.geometry.probing import FULL_PRECISION, WhereScanner
 from neuralpde.geometry.rules import unit_rows
 from neuralpde.geometry.segments import Segment, cross, enters
 from neuralpde.geometry.shapes import Ball, Polygon, intervals
@@ -28,7 +28,7 @@ class Surface(Protocol):
         """Columns such that every part of the surface is crossed by lines along at least one of them."""
 
     @property
-    def trace(self) -> Curve | Probe:
+    def trace(self) -> Curve | WhereScanner:
         """What lines must be broken at."""
 
     def enters(self, lower: Corner, upper: Corner) -> bool: ...
@@ -62,7 +62,7 @@ def _near(part: Primitive, ball: Ball) -> Shape:
 class _Round:
     """A surface that may face any way in the columns of its `trace`."""
 
-    trace: Ball | Probe
+    trace: Ball | WhereScanner
 
     @property
     def columns(self) -> Sequence[int]:
@@ -161,7 +161,7 @@ class Edge:
 class LevelSet(_Round):
     """Where a function changes sign. `trace` tests whether it is positive."""
 
-    trace: Probe
+    trace: WhereScanner
     level: Callable[[Array], Array]
     gradient: Callable[[Array], Array]
 

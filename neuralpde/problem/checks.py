@@ -11,9 +11,9 @@ from neuralpde.arrays import Array
 from neuralpde.errors import InputError
 from neuralpde.geometry.place import Place, Points, scatter
 from neuralpde.language import algebra, calculus, nodes
+from neuralpde.language.evaluate import evaluate, geometric
 from neuralpde.language.nonlocal_values import ROUNDING
 from neuralpde.language.scope import UnknownName
-from neuralpde.lowering.evaluate import evaluate, geometric
 from neuralpde.problem.declarations import Declarations
 from neuralpde.problem.model import FitConstant
 from neuralpde.problem.places import Places

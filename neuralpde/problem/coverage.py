@@ -11,7 +11,7 @@ from neuralpde.errors import InputError
 from neuralpde.geometry.metric import is_axis
 from neuralpde.geometry.place import scatter
 from neuralpde.language import algebra, calculus, nodes
-from neuralpde.lowering.evaluate import at_points
+from neuralpde.language.evaluate import at_points
 from neuralpde.problem.checks import located
 from neuralpde.problem.model import Shortage
 from neuralpde.problem.places import Places

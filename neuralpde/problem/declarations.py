@@ -18,10 +18,10 @@ from neuralpde.language import algebra, calculus, nodes, values
 from neuralpde.language.compiler import Compiler
 from neuralpde.language.complex_numbers import Complex
 from neuralpde.language.context import pointing
+from neuralpde.language.evaluate import at_points
 from neuralpde.language.nodes import Leaf
 from neuralpde.language.scope import Definition, Scope, UnknownName, Variable, check_name
 from neuralpde.language.syntax import tidy
-from neuralpde.lowering.evaluate import at_points
 from neuralpde.problem import schema
 from neuralpde.problem.interpolation import read_table
 from neuralpde.problem.model import FitConstant

@@ -10,8 +10,8 @@ from neuralpde.arrays import Array
 from neuralpde.errors import InputError
 from neuralpde.language import algebra, calculus, long_vectors, nodes
 from neuralpde.language.calculus import Slope
+from neuralpde.language.evaluate import at_points, evaluate, geometric
 from neuralpde.language.nodes import Leaf
-from neuralpde.lowering.evaluate import at_points, evaluate, geometric
 from neuralpde.problem.places import Places, Site, level_of
 
 _SAMPLES, _PAIRS = 2048, 512

@@ -18,8 +18,8 @@ from neuralpde.language import algebra, calculus, nodes, operators
 from neuralpde.language.algebra import ONE, ZERO
 from neuralpde.language.calculus import Slope
 from neuralpde.language.context import pointing
+from neuralpde.language.evaluate import at_points
 from neuralpde.language.nodes import Jet, Leaf
-from neuralpde.lowering.evaluate import at_points
 from neuralpde.problem import jumps
 from neuralpde.problem.model import Component, Term
 from neuralpde.problem.places import Places, Site, level_of, plane_of

@@ -16,9 +16,9 @@ from neuralpde.geometry.region import Region
 from neuralpde.geometry.shapes import EVERYTHING, Ball, Box, Polygon, Shape
 from neuralpde.language import algebra, calculus, nodes, nonlocal_values, operators, syntax, values
 from neuralpde.language.context import Context, pointing
+from neuralpde.language.evaluate import at_points
 from neuralpde.language.scope import ShapeName
 from neuralpde.language.syntax import Node
-from neuralpde.lowering.evaluate import at_points
 from neuralpde.problem import schema
 from neuralpde.problem.declarations import Declarations, as_float, known
 

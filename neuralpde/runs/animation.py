@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from matplotlib import colormaps
 
+from neuralpde.forms.solution import Solution
 from neuralpde.runs.plots.canvas import finite_range
 from neuralpde.runs.plots.maps import true_aspect
 from neuralpde.runs.slices import Slice, parts_of
-from neuralpde.terms.solution import Solution
 
 _MOST_PARTS = 4
 _OUTSIDE = 65535

@@ -7,16 +7,12 @@ from typing import Any
 from neuralpde.runs.files import write_file
 from neuralpde.runs.folder import Run, output_file
 from neuralpde.runs.history import read_history
-
-_ALWAYS = ("verdict", "relative_l2", "estimated_relative_l2")
+from neuralpde.runs.summary import headline
 
 
 def results_of(metrics: Mapping[str, Any]) -> dict[str, Any]:
     """Return the figures by which runs are compared."""
-    row = {key: metrics.get(key) for key in _ALWAYS}
-    if metrics.get("network_relative_l2") is not None:
-        row["network_relative_l2"] = metrics["network_relative_l2"]
-    return row | flatten({key: metrics.get(key, {}) for key in ("fitted", "outputs", "steps", "seconds")})
+    return headline(metrics) | flatten({key: metrics.get(key, {}) for key in ("fitted", "outputs", "steps", "seconds")})
 
 
 def flatten(value: Any, key: str = "") -> dict[str, Any]:

@@ -8,14 +8,14 @@ from dataclasses import dataclass, replace
 from types import FrameType
 
 from neuralpde.accuracy.outcome import Outcome
+from neuralpde.forms.progress import Progress
+from neuralpde.forms.solution import Solution
 from neuralpde.problem.model import Config
 from neuralpde.runs.folder import Run
 from neuralpde.runs.history import Step, extend_history
 from neuralpde.runs.store import Checkpoint
 from neuralpde.solve.driver import solve
-from neuralpde.terms.solution import Solution
 from neuralpde.timing import Stopwatch
-from neuralpde.training.progress import Progress
 
 Watcher = Callable[[Progress], None]
 

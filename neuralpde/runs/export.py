@@ -7,13 +7,13 @@ import numpy as np
 import sympy
 
 from neuralpde.arrays import Array, use_float64
+from neuralpde.forms.solution import Solution
 from neuralpde.problem.tables import read_points
 from neuralpde.runs.files import replacing, write_file
 from neuralpde.runs.functions import Function, require_inside
 from neuralpde.runs.grids import blocks_of, on_grid, rows_at_once
 from neuralpde.runs.slices import Slice, parts_of
 from neuralpde.runs.tables import csv_line
-from neuralpde.terms.solution import Solution
 
 
 def tabulated(solution: Solution, expressions: Sequence[str]) -> Function:

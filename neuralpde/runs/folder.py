@@ -14,9 +14,11 @@ from typing import Any
 import locket
 
 from neuralpde.errors import InputError, Source
-from neuralpde.runs.files import DRAFT_PREFIX, as_json, damaged, draft_beside, read_json, write_file
+from neuralpde.runs.files import DRAFT_PREFIX, as_json, damaged, draft_beside, read_json, reading, write_file
+from neuralpde.runs.migrations import upgraded_metrics, upgraded_settings
+from neuralpde.runs.summary import HEADLINE, headline
 
-FORMAT = 1
+FORMAT = 2
 
 MANIFEST = "run.json"
 CONFIG = "config.yaml"
@@ -45,9 +47,9 @@ class Run:
     @cached_property
     def manifest(self) -> dict[str, Any]:
         manifest = read_json(self.path / MANIFEST, "format", "run_id", "name", "created")
-        if manifest["format"] != FORMAT:
+        if manifest["format"] not in range(1, FORMAT + 1):
             raise InputError(
-                f"this run has format {manifest['format']}, and this neuralpde reads format {FORMAT}",
+                f"this run has format {manifest['format']}, and this neuralpde reads up to format {FORMAT}",
                 "Install the version of neuralpde that its metrics.json names.",
                 Source(str(self.path / MANIFEST)),
             )
@@ -66,12 +68,23 @@ class Run:
         return not (self.path / CHECKPOINT).exists()
 
     def settings(self) -> dict[str, Any]:
-        _ = self.manifest  # refuses another format before anything is misread
-        return read_json(self.path / SETTINGS, "document", "resolved", "data", "origin")
+        format_number = self.manifest["format"]
+        with reading(self.path / SETTINGS):
+            settings = read_json(self.path / SETTINGS, "document", "resolved", "data", "origin")
+            return upgraded_settings(settings, format_number)
+
+    def upgrade(self) -> None:
+        """Bring a locked run to today's format, before today's weights are written to it."""
+        if self.manifest["format"] < FORMAT:
+            write_file(self.path / SETTINGS, as_json(self.settings()))
+            self.manifest["format"] = FORMAT
+            write_file(self.path / MANIFEST, as_json(self.manifest))
 
     def metrics(self) -> dict[str, Any]:
         self.require_weights()
-        return read_json(self.path / METRICS, "verdict", "relative_l2", "estimated_relative_l2", "seconds", "timings")
+        with reading(self.path / METRICS):
+            required = ("verdict", "relative_l2", "estimated_relative_l2", "seconds", "timings")
+            return upgraded_metrics(read_json(self.path / METRICS, *required))
 
     def require_weights(self) -> None:
         if not self.finished and not (self.path / METRICS).exists():
@@ -166,11 +179,11 @@ def all_runs(results: Path) -> list[Run]:
 
 def summarise(run: Run) -> dict[str, Any]:
     """Return a run's line in a listing. A damaged run is listed as such."""
-    row = dict.fromkeys(("run_id", "name", "status", "verdict", "relative_l2", "estimated_relative_l2", "seconds"))
+    row = dict.fromkeys(("run_id", "name", "status", *HEADLINE, "seconds"))
     try:
         if run.finished:
             metrics = run.metrics()
-            row = {key: metrics.get(key) for key in row}
+            row |= headline(metrics) | {"seconds": metrics["seconds"]}
         row |= {"name": run.name, "status": "finished" if run.finished else "unfinished"}
         row["created"] = run.manifest["created"]
     except (InputError, OSError):

@@ -10,10 +10,10 @@ import sympy
 
 from neuralpde.arrays import Array, Namespace, use_float64
 from neuralpde.errors import InputError, Source
+from neuralpde.forms.solution import Solution
 from neuralpde.geometry.domain import Domain
 from neuralpde.language import nodes
 from neuralpde.problem.model import Problem
-from neuralpde.terms.solution import Solution
 
 
 @dataclass(frozen=True, eq=False)

@@ -18,6 +18,7 @@ _FREE_WHILE_UNFINISHED = ("stop", "accept")
 @contextmanager
 def reopened(run: Run, config: Config, changed: bool) -> Iterator[None]:
     """Make a locked run ready to train with `config`. If the solver refuses that, put the run back as it was."""
+    run.upgrade()
     was_finished, saved = run.finished, run.settings()
     settings, history_bytes = (run.path / folder.SETTINGS).read_bytes(), history_length(run.path)
     if was_finished:

@@ -8,6 +8,7 @@ from typing import Any
 
 from neuralpde.accuracy.outcome import Outcome
 from neuralpde.errors import InputError
+from neuralpde.forms.solution import Solution
 from neuralpde.problem.model import Config
 from neuralpde.runs import folder, store
 from neuralpde.runs.drive import Driven, Watcher, drive
@@ -17,7 +18,6 @@ from neuralpde.runs.history import read_history
 from neuralpde.runs.metrics import environment, measure
 from neuralpde.runs.store import Checkpoint
 from neuralpde.solve.checks import Report
-from neuralpde.terms.solution import Solution
 from neuralpde.timing import Stopwatch
 
 Metrics = dict[str, Any]

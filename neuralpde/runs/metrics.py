@@ -7,8 +7,8 @@ from typing import Any
 
 from threadpoolctl import threadpool_info
 
-from neuralpde.accuracy.errors import Score, score
 from neuralpde.accuracy.outcome import Outcome
+from neuralpde.accuracy.scores import Score, score
 from neuralpde.accuracy.verdict import judge
 from neuralpde.problem.model import Config
 from neuralpde.runs.files import plain
@@ -21,7 +21,7 @@ def measure(config: Config, outcome: Outcome, seed: int) -> dict[str, Any]:
     """Return the errors, on the points that `seed` gives, and the verdict, constants and outputs."""
     solution = outcome.solution
     scores = score(solution, seed)
-    network = score(outcome.network, seed) if outcome.network else {}
+    network = score(outcome.network, seed) if outcome.network else scores if outcome.network_estimates else {}
     verdict, messages = judge(outcome, scores, config.settings.accept)
     names = [unknown.name for unknown in config.problem.unknowns]
     # A reference table may also score an expression, such as u_x.
@@ -30,18 +30,18 @@ def measure(config: Config, outcome: Outcome, seed: int) -> dict[str, Any]:
             **_errors(scores, name),
             "estimated_relative_l2": outcome.estimates.get(name),
             "network_relative_l2": _errors(network, name)["relative_l2"],
+            "estimated_network_relative_l2": outcome.network_estimates.get(name),
         }
         for name in dict.fromkeys([*names, *scores])
     }
-    estimates = [outcome.estimates.get(name) for name in names]
     worst = {key: _worst(each[key] for each in unknowns.values()) for key in (*_ERRORS, "network_relative_l2")}
     return plain(
         {
             "verdict": verdict,
             "messages": messages,
             **worst,
-            # The worst estimate is not known if any is missing.
-            "estimated_relative_l2": None if None in estimates else _worst(estimates),
+            "estimated_relative_l2": _worst_estimate(outcome.estimates, names),
+            "estimated_network_relative_l2": _worst_estimate(outcome.network_estimates, names),
             "unknowns": unknowns,
             "fitted": solution.fitted(),
             "standard_errors": dict(outcome.standard_errors),
@@ -59,6 +59,12 @@ def _errors(scores: Mapping[str, Score], name: str) -> dict[str, float | None]:
 def _worst(errors: Iterable[float | None]) -> float | None:
     """Return the largest of the known errors. NaN is the worst of all."""
     return max((each for each in errors if each is not None), key=lambda each: (each != each, each), default=None)
+
+
+def _worst_estimate(estimates: Mapping[str, float | None], names: Iterable[str]) -> float | None:
+    """The worst estimate is not known if any is missing."""
+    each = [estimates.get(name) for name in names]
+    return None if None in each else _worst(each)
 
 
 def environment(outcome: Outcome) -> dict[str, Any]:

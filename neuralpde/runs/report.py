@@ -7,13 +7,13 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from neuralpde.forms.solution import Solution
 from neuralpde.problem.model import Config
 from neuralpde.runs.animation import animate
 from neuralpde.runs.files import as_json, plain, write_file
 from neuralpde.runs.summary import MEANINGS, constants_and_outputs
 from neuralpde.runs.tables import printable, shown
 from neuralpde.runs.typeset import typeset_problem
-from neuralpde.terms.solution import Solution
 
 
 def write_report(

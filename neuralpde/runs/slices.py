@@ -9,9 +9,9 @@ import numpy as np
 import sympy
 
 from neuralpde.arrays import Array
+from neuralpde.forms.solution import Solution
 from neuralpde.geometry.domain import Domain
 from neuralpde.problem.model import Part, Problem
-from neuralpde.terms.solution import Solution
 
 
 @dataclass(frozen=True)

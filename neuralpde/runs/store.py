@@ -7,14 +7,15 @@ from typing import Any
 
 from neuralpde.accuracy.outcome import Outcome
 from neuralpde.arrays import Record
+from neuralpde.forms.solution import Solution
 from neuralpde.problem.load import config_from
 from neuralpde.problem.model import Config, Problem
 from neuralpde.runs import folder
 from neuralpde.runs.files import as_json, checksum, damaged, reading, write_file
 from neuralpde.runs.folder import Run
 from neuralpde.runs.history import start_history
+from neuralpde.runs.migrations import upgraded_record
 from neuralpde.runs.records import load_record, save_record
-from neuralpde.terms.solution import Solution
 
 _SOLUTIONS = ("solution", "improved", "network")
 
@@ -40,7 +41,7 @@ class Checkpoint:
     @classmethod
     def load(cls, path: Path) -> "Checkpoint":
         with reading(path / folder.CHECKPOINT):
-            return cls(**load_record(path / folder.CHECKPOINT))
+            return cls(**upgraded_record(load_record(path / folder.CHECKPOINT)))
 
 
 def new_run(config: Config, results: Path, start: Solution | None = None, **origin: Any) -> Run:
@@ -83,7 +84,11 @@ def open_config(run: Run, overrides: Sequence[str] = ()) -> Config:
 def save_outcome(run: Run, outcome: Outcome) -> None:
     record: Record = {key: each.save() if (each := getattr(outcome, key)) else None for key in _SOLUTIONS}
     record |= {"verdict": outcome.verdict, "messages": outcome.messages}
-    record |= {"estimates": dict(outcome.estimates), "standard_errors": dict(outcome.standard_errors)}
+    record |= {
+        "estimates": dict(outcome.estimates),
+        "network_estimates": dict(outcome.network_estimates),
+        "standard_errors": dict(outcome.standard_errors),
+    }
     # The method and timings go to metrics.json only, so that equal weights make equal files.
     save_record(run.path / folder.WEIGHTS, record)
 
@@ -91,7 +96,7 @@ def save_outcome(run: Run, outcome: Outcome) -> None:
 def open_outcome(run: Run, problem: Problem) -> Outcome:
     run.require_weights()
     with reading(run.path / folder.WEIGHTS):
-        record = load_record(run.path / folder.WEIGHTS)
+        record = upgraded_record(load_record(run.path / folder.WEIGHTS))
         record |= {key: Solution.load(problem, record[key]) for key in _SOLUTIONS if record[key]}
         record["messages"] = tuple(record["messages"])
         return Outcome(**record)

@@ -13,6 +13,19 @@ MEANINGS = {
     "diverged": "training broke down, and these are its last finite weights",
     "unverified": "there is no way to tell how large the error is",
 }
+ENGINES = {
+    "network": "a network alone",
+    "elements": "spectral elements",
+    "network+elements": "a network, corrected by spectral elements",
+}
+_ERRORS = ("relative_l2", "estimated_relative_l2", "network_relative_l2", "estimated_network_relative_l2")
+HEADLINE = ("verdict", "engine", *_ERRORS)
+
+
+def headline(metrics: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the figures by which runs are listed and compared."""
+    figures = {**metrics, "engine": metrics["method"].get("engine")}
+    return {key: figures.get(key) for key in HEADLINE}
 
 
 def constants_and_outputs(metrics: Mapping[str, Any]) -> dict[str, str]:
@@ -24,11 +37,15 @@ def constants_and_outputs(metrics: Mapping[str, Any]) -> dict[str, str]:
 
 def summary(metrics: Mapping[str, Any]) -> list[str]:
     """Return the lines that follow the verdict."""
-    figures = {"estimated error": _error(metrics, "estimated_relative_l2") or "none that can be trusted"}
+    engine = metrics["method"].get("engine")
+    figures = {"engine": ENGINES[engine]} if engine else {}
+    figures["estimated error"] = _error(metrics, "estimated_relative_l2") or "none that can be trusted"
     if metrics["relative_l2"] is not None:
         figures["error"] = f"{_error(metrics, 'relative_l2')}; largest {shown(metrics['largest_error'])}, absolute"
-    if metrics["network_relative_l2"] is not None:
-        figures["before correction"] = _error(metrics, "network_relative_l2")
+    if engine == "network+elements":
+        own = {"estimated error": "estimated_network_relative_l2", "error": "network_relative_l2"}
+        known = [f"{label} {text}" for label, key in own.items() if (text := _error(metrics, key))]
+        figures["network alone"] = "; ".join(known) or "no estimate that can be trusted"
     rows = [*figures.items(), *constants_and_outputs(metrics).items()]
     rows.append(("time", f"{metrics['seconds']:.1f} s, {metrics['steps']} step" + "s" * (metrics["steps"] != 1)))
     return [f"  {line}" for line in metrics["messages"]] + [f"  {label:<18} {value}" for label, value in rows]

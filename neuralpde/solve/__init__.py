@@ -1,1 +1,1 @@
-"""Defaults and stages: from a problem to a solution."""
+"""The choice of engine, correction, and the stages of a solve."""

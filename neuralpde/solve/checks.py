@@ -8,16 +8,16 @@ import sympy
 
 from neuralpde.arrays import Array, Record
 from neuralpde.errors import InputError
+from neuralpde.forms.form import form_of
+from neuralpde.forms.nonlocal_operators import QuadratureSettings
+from neuralpde.forms.scales import Scales, find_scales, rms, row_size
+from neuralpde.forms.structure import derivative_orders, find_breaks
 from neuralpde.geometry.place import Points, scatter
 from neuralpde.language import calculus, nodes
 from neuralpde.language.calculus import every_node
 from neuralpde.language.nonlocal_values import jet_of
 from neuralpde.problem.describe import describe
 from neuralpde.problem.model import Problem, Term
-from neuralpde.terms.form import form_of
-from neuralpde.terms.links import Frame
-from neuralpde.terms.scales import Scales, find_scales, rms, row_size
-from neuralpde.terms.structure import derivative_orders, find_breaks
 
 # Quadrature of a closed form with a singular start is good to a few digits only.
 _ALLOWED, _ALLOWED_NONLOCAL = 1e-7, 1e-3
@@ -50,7 +50,7 @@ def check(problem: Problem) -> Report:
     broken = [
         f"{term.source}: 'exact' does not satisfy '{term.text}': the two sides differ by {misfit:.2g} of their size"
         for term, misfit in misfits
-        if misfit > (_ALLOWED_NONLOCAL if form_of(term.residual).links else _ALLOWED)
+        if misfit > (_ALLOWED_NONLOCAL if form_of(term.residual).operators else _ALLOWED)
     ]
     lines = [
         *describe(problem),
@@ -77,7 +77,7 @@ def _exact_misfits(
         for part in unknown.parts
         for jet in (nodes.leaves(part.value, nodes.Jet) if part.exact is not None else ())
     }
-    frame = Frame(find_breaks(problem) if closed else [], 32)
+    quadrature_settings = QuadratureSettings(find_breaks(problem) if closed else [], 32)
     for term, points in samples:
         components = {jet.component for jet in every_node(term.residual, nodes.Jet)}
         # On an interface one closed form cannot give the slopes of both sides.
@@ -88,7 +88,7 @@ def _exact_misfits(
             form = form_of(calculus.replace_leaves(term.residual, lambda node: _closed_jet(node, closed)))
         except InputError:
             continue
-        residual = form.evaluate(form.bind(points, frame), lambda at, wanted: {}, scales.constants)
+        residual = form.evaluate(form.bind(points, quadrature_settings), lambda at, wanted: {}, scales.constants)
         yield term, rms(residual) / row_size(problem, term.residual, points, scales)
 
 

@@ -9,16 +9,14 @@ import numpy as np
 from neuralpde.accuracy.norms import gaps, graded_grid
 from neuralpde.accuracy.verdict import MARGIN
 from neuralpde.arrays import Record
-from neuralpde.fields.base import Summed
+from neuralpde.elements.engine import solve_on_elements, suits_elements
+from neuralpde.elements.request import Request
+from neuralpde.forms.field import Summed
+from neuralpde.forms.progress import Progress, finish
+from neuralpde.forms.scales import Scales
+from neuralpde.forms.solution import Solution
 from neuralpde.problem.model import Config, Problem
-from neuralpde.solve.ladder import climb, first_rung
-from neuralpde.terms.scales import Scales
-from neuralpde.terms.solution import Solution
-from neuralpde.terms.structure import find_structure
 from neuralpde.timing import Stopwatch
-from neuralpde.training.boxes.sweep import suits_boxes
-from neuralpde.training.boxes.system import Task
-from neuralpde.training.progress import Progress, finish
 
 
 @dataclass(frozen=True)
@@ -39,7 +37,7 @@ def network_stage(
     config: Config, scales: Scales, resume: Record | None, start: Solution | None, clock: Stopwatch
 ) -> Generator[Progress, None, Network]:
     with clock.phase("import_jax"):
-        from neuralpde.training.high_dimension import train_in_many_dimensions
+        from neuralpde.networks.dimensions.search import train_in_many_dimensions
 
     if start and isinstance(start.field, Summed):
         start = replace(start, field=start.field.parts[0])
@@ -72,18 +70,15 @@ def _error_meter(config: Config, scales: Scales) -> Callable[[Solution], float]:
 
     @cache
     def yardstick() -> Solution:
-        task = Task(problem, find_structure(problem))
-        ladder, clock = first_rung(task, scales, None, settings.stop), Stopwatch(settings.stop.seconds)
-        return finish(climb(task, ladder, scales, settings.stop, clock, "", dict))[1].improved
+        request = Request(problem, scales, settings.stop, settings.accept, Stopwatch(settings.stop.seconds))
+        return finish(solve_on_elements(request)).improved
 
-    def on_boxes(solution: Solution) -> float:
+    def on_elements(solution: Solution) -> float:
         return max(each.worst for each in gaps(solution, yardstick(), graded_grid(problem, 0, 4096), scales).values())
 
     def along_paths(solution: Solution) -> float:
-        from neuralpde.accuracy.paths import estimate_without_boxes
+        from neuralpde.networks.dimensions.estimate import estimate_along_paths
 
-        return max(
-            np.inf if each is None else each for each in estimate_without_boxes(solution, settings.seed).values()
-        )
+        return max(np.inf if each is None else each for each in estimate_along_paths(solution, settings.seed).values())
 
-    return on_boxes if suits_boxes(problem) else along_paths
+    return on_elements if suits_elements(problem) else along_paths

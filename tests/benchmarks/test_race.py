@@ -12,7 +12,7 @@ from benchmarks.paths import config
 from benchmarks.peers.problems import PROBLEMS
 from benchmarks.race_report import margins, report
 from benchmarks.race_results import Result
-from neuralpde.lowering.evaluate import at_points
+from neuralpde.language.evaluate import at_points
 
 
 class ExactJet:

@@ -17,7 +17,7 @@ def rank(points, degrees):
 
 
 def test_a_whole_box_gets_its_gauss_grid(cube):
-    points = Region(cube(2), NOTCHED).inside().cover([0, 0.25], [0.5, 1], [3, 4])
+    points = Region(cube(2), NOTCHED).inside().collocation_points([0, 0.25], [0.5, 1], [3, 4])
     assert len(points.weights) == 12
     x, y = points.coordinates.T
     assert points.weights @ (x**5 * y**7) == pytest.approx(0.5**5 / 6 * (1 - 0.25**8) / 6, rel=1e-13)
@@ -30,11 +30,11 @@ def test_covers_of_random_boxes_add_up_and_stay_on_the_place(measured):
     inside, boundary, total, flux = region.inside(), region.boundary(), 0, 0
     for index in np.ndindex(*[3] * dimension):
         lower, upper = (np.array([own[i + step] for own, i in zip(edges, index, strict=True)]) for step in (0, 1))
-        points = inside.cover(lower, upper, [6] * dimension)
+        points = inside.collocation_points(lower, upper, [6] * dimension)
         assert region.shape.holds(points.coordinates).all()
         assert ((lower <= points.coordinates) & (points.coordinates <= upper)).all()
         total += points.weights.sum() * np.prod(upper - lower)
-        points, normals, weights = boundary.cover(lower, upper, [6] * dimension)
+        points, normals, weights = boundary.collocation_points(lower, upper, [6] * dimension)
         assert boundary.locate(points)[0].all()
         assert region.shape.holds(points - 1e-9 * normals).all()
         flux += (weights / np.linalg.norm(normals * (upper - lower), axis=1)).sum() * np.prod(upper - lower)
@@ -44,9 +44,9 @@ def test_covers_of_random_boxes_add_up_and_stay_on_the_place(measured):
 
 def test_a_face_on_a_side_belongs_to_the_box_with_the_region(cube):
     boundary = Region(cube(2), NOTCHED).boundary()
-    assert len(boundary.cover([0.5, 0.5], [1, 1], [4, 4]).weights) == 0
-    assert len(boundary.cover([0.25, 0.25], [0.5, 0.5], [4, 4]).weights) == 0
-    points = boundary.cover([0.25, 0.5], [0.5, 1], [4, 4])
+    assert len(boundary.collocation_points([0.5, 0.5], [1, 1], [4, 4]).weights) == 0
+    assert len(boundary.collocation_points([0.25, 0.25], [0.5, 0.5], [4, 4]).weights) == 0
+    points = boundary.collocation_points([0.25, 0.5], [0.5, 1], [4, 4])
     assert points.weights.sum() == pytest.approx(2)
     assert {tuple(normal) for normal in points.normals} == {(1, 0), (0, 1)}
 
@@ -54,12 +54,12 @@ def test_a_face_on_a_side_belongs_to_the_box_with_the_region(cube):
 @pytest.mark.parametrize("width", [1e-3, 1e-14])
 def test_tiny_boxes_match_faces_exactly(cube, width):
     walls = Region(cube(2)).boundary(Where(lambda points: points[:, 1] < 1, (1,), {1: [1.0]}))
-    points = walls.cover([0, 1 - width], [width, 1], [20, 20])
+    points = walls.collocation_points([0, 1 - width], [width, 1], [20, 20])
     assert len(points.weights) == 20
     assert (points.coordinates[:, 0] == 0).all()
     assert (points.coordinates[:, 1] < 1).all()
-    assert len(walls.cover([width, 0.2], [2 * width, 0.3], [5, 5]).weights) == 0
-    assert len(walls.cover([1 - 2 * width, 0.2], [1 - width, 0.3], [5, 5]).weights) == 0
+    assert len(walls.collocation_points([width, 0.2], [2 * width, 0.3], [5, 5]).weights) == 0
+    assert len(walls.collocation_points([1 - 2 * width, 0.2], [1 - width, 0.3], [5, 5]).weights) == 0
 
 
 @pytest.mark.parametrize("depth", [1e-1, 1e-4, 1e-7])
@@ -68,35 +68,38 @@ def test_slivers_get_enough_points(cube, depth):
     wedge = Region(cube(2), Polygon((0, 1), [(0, 0), (1 + depth, 0), (0, 1 + depth)]))
     tested = Region(cube(2)).inside(Where(lambda points: points.sum(axis=1) < 1 + max(depth, 1e-4), (0, 1)))
     for place in disc.inside(), wedge.inside(), tested:
-        assert rank(place.cover([0.5, 0.5], [1, 1], [6, 6]).coordinates, [5, 5]) == 36
+        assert rank(place.collocation_points([0.5, 0.5], [1, 1], [6, 6]).coordinates, [5, 5]) == 36
     for place in disc.boundary(), wedge.boundary():
-        assert rank(place.cover([0.5, 0.5], [0.9, 0.9], [6, 6]).coordinates, [5, 5]) >= 11
+        assert rank(place.collocation_points([0.5, 0.5], [0.9, 0.9], [6, 6]).coordinates, [5, 5]) >= 11
 
 
 def test_a_face_between_boxes_needs_the_region_on_both_sides(cube):
     inside = Region(cube(2), NOTCHED - Ball((0, 1), (0.5, 0.2), 0.1)).inside()
-    points = inside.cover([0.5, 0], [0.5, 1], [5, 5])
+    points = inside.collocation_points([0.5, 0], [0.5, 1], [5, 5])
     assert (points.coordinates[:, 0] == 0.5).all()
     assert points.weights.sum() == pytest.approx(0.3)
     assert points.weights @ points.coordinates[:, 1] == pytest.approx(0.085)
-    assert len(inside.cover([1, 0], [1, 1], [5, 5]).weights) == 0
+    assert len(inside.collocation_points([1, 0], [1, 1], [5, 5]).weights) == 0
 
 
 @pytest.mark.parametrize("level", [0.5, 0.3])
 def test_a_flat_interface_is_found_once(cube, level):
     interface = Region(cube(2)).interface(lambda p: p[:, 1] ** 2 - level**2, lambda p: p * [0, 2], (1,))
-    below, above = interface.cover([0, 0], [1, 0.5], [4, 4]), interface.cover([0, 0.5], [1, 1], [4, 4])
+    below, above = (
+        interface.collocation_points([0, 0], [1, 0.5], [4, 4]),
+        interface.collocation_points([0, 0.5], [1, 1], [4, 4]),
+    )
     assert below.weights.sum() + above.weights.sum() == pytest.approx(1)
     assert np.r_[below.coordinates, above.coordinates][:, 1] == pytest.approx(level, abs=1e-15)
 
 
 def test_points_and_slices_are_found_by_the_boxes_that_hold_them(cube):
     corner = Region(cube(2), NOTCHED).slice({0: 0.5, 1: 0.5})
-    assert corner.cover([0, 0], [0.5, 0.5], [4, 4]).coordinates.tolist() == [[0.5, 0.5]]
-    assert len(corner.cover([0.5, 0.5], [1, 1], [4, 4]).weights) == 0
+    assert corner.collocation_points([0, 0], [0.5, 0.5], [4, 4]).coordinates.tolist() == [[0.5, 0.5]]
+    assert len(corner.collocation_points([0.5, 0.5], [1, 1], [4, 4]).weights) == 0
     start = Region(Domain((Axis("t", 0, 1, "time"), Axis("x", 0, 1)))).slice({0: 0})
-    assert len(start.cover([0, 0], [1e-14, 1], [4, 7]).weights) == 7
-    assert len(start.cover([1e-14, 0], [1, 1], [4, 7]).weights) == 0
+    assert len(start.collocation_points([0, 0], [1e-14, 1], [4, 7]).weights) == 7
+    assert len(start.collocation_points([1e-14, 0], [1, 1], [4, 7]).weights) == 0
 
 
 def test_planes_are_the_flat_faces_pins_and_tests(cube):

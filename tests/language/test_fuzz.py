@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from neuralpde.errors import InputError
 from neuralpde.language import nodes
+from neuralpde.language.evaluate import at_points
 from neuralpde.language.naming import CALLABLE
-from neuralpde.lowering.evaluate import at_points
 from tests.problem.support import HEAT, build
 
 FUZZ = settings(

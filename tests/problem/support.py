@@ -6,7 +6,7 @@ import numpy as np
 
 from neuralpde.geometry.place import scatter
 from neuralpde.language import calculus, nodes
-from neuralpde.lowering.evaluate import at_points
+from neuralpde.language.evaluate import at_points
 from neuralpde.problem.load import config_from
 
 HEAT = {

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from neuralpde.accuracy.errors import score
+from neuralpde.accuracy.scores import score
 from neuralpde.problem.load import load_config
 from neuralpde.solve.driver import solve
 

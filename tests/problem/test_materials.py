@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from neuralpde.errors import InputError
-from neuralpde.lowering.evaluate import at_points
+from neuralpde.language.evaluate import at_points
 from tests.problem.support import HEAT, PLANE, build, residual_of
 
 LINE = {"domain": {"x": [0, 1]}}

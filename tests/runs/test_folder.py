@@ -65,8 +65,8 @@ def test_a_damaged_file_is_named_and_harms_no_other_run(run, name):
 
 
 def test_another_format_is_refused(run):
-    (run / "run.json").write_text(json.dumps(Run(run).manifest | {"format": 2}))
-    assert "format 2" in call("eval", run, status=2).stderr
+    (run / "run.json").write_text(json.dumps(Run(run).manifest | {"format": 99}))
+    assert "format 99" in call("eval", run, status=2).stderr
 
 
 def test_only_one_process_writes_to_a_run(run):

@@ -39,7 +39,7 @@ def test_a_stored_run_scores_as_it_did(record, tmp_path):
     after = ask("eval", run, "--seed", before["scoring_seed"])
     assert after["verdict"] == before["verdict"] == "solved"
     for key in ("relative_l2", "outputs", "fitted"):
-        assert after[key] == pytest.approx(before[key], rel=1e-6, abs=1e-12)
+        assert after[key] == (before[key] and pytest.approx(before[key], rel=1e-6, abs=1e-12))
     if before["network_relative_l2"]:
         assert after["network_relative_l2"] == pytest.approx(before["network_relative_l2"], rel=0.1)
     assert_same_values(neuralpde.open_run(run), record)

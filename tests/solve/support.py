@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from neuralpde.accuracy.errors import score
+from neuralpde.accuracy.scores import score
+from neuralpde.forms.progress import finish
 from neuralpde.problem.load import config_from, load_config
 from neuralpde.solve.driver import solve
-from neuralpde.training.progress import finish
 
 CONFIGS = Path(__file__).parents[2] / "configs"
 TX = {"t": [0, 1], "x": [0, 1]}

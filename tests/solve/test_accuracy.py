@@ -1,7 +1,7 @@
 import pytest
 
+from neuralpde.forms.progress import finish
 from neuralpde.solve.driver import solve
-from neuralpde.training.progress import finish
 from tests.solve.support import TX, XY, error, example, solved
 
 TARGETS = {

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from neuralpde.forms.progress import finish
 from neuralpde.solve.driver import solve
-from neuralpde.training.progress import finish
 from tests.solve.support import described, error, example, solved
 
 ROUGH = {"stop": {"error": 1e-5}}

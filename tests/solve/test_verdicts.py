@@ -1,10 +1,10 @@
 import pytest
 
-from neuralpde.accuracy.errors import score
+from neuralpde.accuracy.scores import score
 from neuralpde.accuracy.verdict import judge
+from neuralpde.forms.progress import finish
 from neuralpde.solve.checks import check
 from neuralpde.solve.driver import solve
-from neuralpde.training.progress import finish
 from tests.solve.support import TX, XY, error, example, solved
 
 PRINTED = {

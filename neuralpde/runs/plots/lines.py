@@ -6,12 +6,12 @@ from itertools import groupby
 import numpy as np
 
 from neuralpde.arrays import Array
+from neuralpde.forms.solution import Solution
 from neuralpde.problem.model import Measurements, Part
 from neuralpde.runs.history import Step
 from neuralpde.runs.plots.canvas import Sheet, decades, label_decades, short
 from neuralpde.runs.plots.maps import error_limits
 from neuralpde.runs.slices import Slice
-from neuralpde.terms.solution import Solution
 
 _MOST_MARKS = 3000
 

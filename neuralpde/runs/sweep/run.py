@@ -112,13 +112,22 @@ def condensed(line: Row) -> Row:
     return cells
 
 
+def _own_errors(row: Row) -> Row:
+    if row.get("engine") != "network+elements":
+        return {}
+    return {"relative_l2": row["network_relative_l2"], "estimated_relative_l2": row["estimated_network_relative_l2"]}
+
+
 def _convergence(name: str, rows: Sequence[Row], grid: Grid) -> bytes:
     """Draw the error against the grid's first key, with a curve for each choice of the others."""
     from neuralpde.runs.plots.canvas import house_style
     from neuralpde.runs.plots.lines import draw_convergence
 
     across, *others = [key for key in grid if key != "seed"] or ["seed" if grid else "run_id"]
+    # Correction would make every network look alike, so a network is drawn with its own error.
+    rows = [row | _own_errors(row) for row in rows]
     figure = "relative_l2" if _span(rows, "relative_l2") else "estimated_relative_l2"
+    label = figure + " of the network alone" * any(str(row.get("engine")).startswith("network") for row in rows)
     ticks = [value for (value,) in _grouped(rows, [across])]
     curves = {
         ", ".join(f"{key}={value}" for key, value in zip(others, values, strict=True)): [
@@ -127,4 +136,4 @@ def _convergence(name: str, rows: Sequence[Row], grid: Grid) -> bytes:
         for values, group in _grouped(rows, others).items()
     }
     with house_style():
-        return draw_convergence(name, across, figure, [str(tick) for tick in ticks], curves)
+        return draw_convergence(name, across, label, [str(tick) for tick in ticks], curves)

@@ -1,0 +1,35 @@
+"""What an engine finds out about a solution's error, before any verdict."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from neuralpde.accuracy.norms import Gap
+from neuralpde.accuracy.outcome import Verdict
+from neuralpde.arrays import Record
+from neuralpde.forms.solution import Solution
+
+
+class Fault(NamedTuple):
+    """What, other than the size of its error, is wrong with a solution."""
+
+    verdict: Verdict
+    message: str
+
+
+@dataclass(frozen=True)
+class Assessment:
+    """A solution, a better one, and each unknown's estimated error. With a `fault`, the errors mean nothing.
+
+    `noise` is the uncertainty that measurements leave in each unknown, and `standard_errors` that in each constant.
+    `notes` are for the user, and `method` describes what was run.
+    """
+
+    solution: Solution
+    improved: Solution
+    gaps: Mapping[str, Gap]
+    fault: Fault | None = None
+    noise: Mapping[str, Gap] = field(default_factory=dict)
+    standard_errors: Mapping[str, float | None] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+    method: Record = field(default_factory=dict)

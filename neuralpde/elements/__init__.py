@@ -1,0 +1,1 @@
+"""The spectral-element engine: polynomials on an adaptive mesh of boxes. It never imports the networks."""

@@ -1,0 +1,1 @@
+"""Sparse linear algebra on blocks, one for each element."""

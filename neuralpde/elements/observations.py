@@ -1,0 +1,97 @@
+"""Rows that are only fitted: measurements, and the prior that keeps a function recovered from them smooth."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from neuralpde.arrays import Array
+from neuralpde.elements.rows import FormRows
+from neuralpde.elements.tabulation import Slab, Tabulation
+from neuralpde.forms.form import form_of
+from neuralpde.forms.nonlocal_operators import QuadratureSettings
+from neuralpde.forms.scales import jet_size, rms
+from neuralpde.geometry.place import Points
+from neuralpde.language.nodes import Jet, Leaf
+from neuralpde.problem.model import Measurements, Problem
+
+# Measurements pull the equations aside by about their misfit times the square of their emphasis.
+_BENDING = 1e-10
+# The prior: a recovered function's curvature is white noise, this large for a unit size on a domain of [-1, 1].
+_CURVATURE = 30.0
+
+
+class Observations:
+    """The rows of the measurements, then those of the prior.
+
+    `emphasis` multiplies them all, and stays so light that the equations do not bend. `smoothing` multiplies the
+    prior's too, and follows the noise. `per_error` is each measurement's row for a misfit of its own error.
+    """
+
+    def __init__(
+        self,
+        problem: Problem,
+        slab: Slab,
+        quadrature_settings: QuadratureSettings,
+        inside: tuple[Points, Array],
+        sizes: Array,
+    ) -> None:
+        self.slab, self.quadrature_settings = slab, quadrature_settings
+        errors = [_errors(each) for each in problem.data]
+        # Together they weigh about as much as one condition, and among themselves as their errors say.
+        worth = [np.sum((_spread(each.values) / error) ** 2) for each, error in zip(problem.data, errors, strict=True)]
+        self.per_error = 1 / np.sqrt(sum(worth))
+        self.groups = [
+            self._measured(each, self.per_error / error) for each, error in zip(problem.data, errors, strict=True)
+        ]
+        self.measurements = sum(len(each.values) for each in problem.data)
+        self.groups += self._prior(problem, *inside, sizes)
+        self.rows = sum(len(group.owners) for group in self.groups)
+        self.emphasis, self.smoothing = 1.0, 1e-4
+
+    def weights(self) -> Array:
+        return self.emphasis * np.where(np.arange(self.rows) < self.measurements, 1.0, self.smoothing)
+
+    def adjust(self, residual: Array) -> bool:
+        """Move the weights towards those that suit the misfit in these rows. Return whether they changed."""
+        misfit = max(float(np.linalg.norm(residual[: self.measurements])) / self.emphasis, 1e-12)
+        emphasis = float(np.clip(np.sqrt(_BENDING / misfit), self.emphasis / 100, self.emphasis))
+        smoothing = misfit / np.sqrt(self.measurements) if self.rows > self.measurements else self.smoothing
+        if emphasis > self.emphasis / 2 and 0.5 < smoothing / self.smoothing < 2:
+            return False
+        self.emphasis, self.smoothing = emphasis, smoothing
+        return True
+
+    def _measured(self, column: Measurements, scale: Array) -> FormRows:
+        form, whole, ones = form_of(column.expression), self.slab.whole, np.ones(len(column.values))
+        batch = form.bind(Points(column.points, 0 * column.points, ones), self.quadrature_settings)
+        tabulations = [Tabulation(self.slab, at, jets, None) for at, jets in form.sites(batch)]
+        owners = np.tile(whole.locate(whole.wrap(column.points))[:, None] % len(whole), 2)
+        return FormRows(column.label, 0, form, batch, tabulations, owners, ones, {}, scale, column.values)
+
+    def _prior(self, problem: Problem, points: Points, elements: Array, sizes: Array) -> Iterator[FormRows]:
+        active, domain = self.slab.active, problem.domain
+        shares = points.weights * ((active.upper - active.lower) / (domain.upper - domain.lower)).prod(axis=1)[elements]
+        for index, component in enumerate(problem.components):
+            for jet in (Jet(index, (column, column)) for column in component.of or ()):
+                form, tabulations = form_of(Leaf(jet)), [Tabulation(self.slab, points.coordinates, [jet], elements)]
+                scale = np.sqrt(shares) / (_CURVATURE * sizes[index] * jet_size(jet, domain))
+                yield FormRows(
+                    "smoothness",
+                    0,
+                    form,
+                    form.bind(points, self.quadrature_settings),
+                    tabulations,
+                    np.tile(elements[:, None], 2),
+                    shares,
+                    {},
+                    scale,
+                )
+
+
+def _errors(column: Measurements) -> Array:
+    """Return each measurement's stated error; with none stated, one that is in proportion to its column's spread."""
+    return np.broadcast_to(_spread(column.values) if column.sigma is None else column.sigma, column.values.shape)
+
+
+def _spread(values: Array) -> float:
+    return rms(values - values.mean()) or rms(values) or 1.0

@@ -1,0 +1,54 @@
+"""The change of the solution that a slab's rows notice least."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from neuralpde.arrays import Array
+from neuralpde.elements.linalg.factor import Factor
+from neuralpde.elements.system import System
+from neuralpde.elements.tabulation import Slab, Tabulation
+from neuralpde.language.evaluate import at_points
+from neuralpde.language.nodes import Jet
+
+
+class SingularMode(NamedTuple):
+    """A change v of unit relative size, and `ratio` = ‖v‖ / ‖J v‖.
+
+    `profile` is (components, points): |v| at `points`, over each component's size. `constants` is v's relative
+    change of each `fit` constant.
+    """
+
+    ratio: float
+    vector: Array
+    points: Array
+    profile: Array
+    constants: Array
+
+
+def smallest_singular_mode(system: System, factor: Factor, constant_sizes: Array, iterations: int = 4) -> SingularMode:
+    """Find the largest ‖v‖ / ‖J v‖ by inverse iteration with a factor that a solve has already paid for."""
+    problem, matrix = system.task.problem, factor.matrix
+    points, elements = system.collocation_points(problem.inside)
+    wanted = [Jet(each) for each in range(len(problem.components))]
+    tabulation = Tabulation(Slab(system.slab.active), points.coordinates, wanted, elements)
+    points = points._replace(weights=points.weights * system.discounts[elements] ** 2)
+    held = np.array([at_points(each.support, points.coordinates) for each in problem.components])
+    per_size = held / system.sizes[:, None]
+
+    def profile_of(vector: Array) -> tuple[Array, Array]:
+        weights, constants = system.unpack(vector)
+        return np.array(list(tabulation.jets(weights).values())) * per_size, constants / constant_sizes
+
+    generator = np.random.default_rng(0)
+    profile, constants = generator.normal(size=held.shape), np.ones(len(constant_sizes))
+    for _ in range(iterations):
+        pull, weighted = np.zeros(system.slab.active.weights.shape), profile * per_size * points.weights
+        for element, rows, functions in tabulation.segments():
+            pull[element] = weighted[:, rows] @ functions[()].T
+        scaled = factor.solve(matrix.unscale(np.concatenate([pull.ravel(), constants / constant_sizes]), True))
+        profile, constants = profile_of(matrix.unscale(scaled))
+        norm = np.sqrt(np.sum(profile**2 * points.weights) + constants @ constants)
+        scaled, profile, constants = scaled / norm, profile / norm, constants / norm
+    ratio = 1 / max(float(np.linalg.norm(matrix.apply(scaled))), 1e-300)
+    return SingularMode(ratio, matrix.unscale(scaled), points.coordinates, np.abs(profile), np.abs(constants))

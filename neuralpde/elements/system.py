@@ -1,0 +1,224 @@
+"""The least-squares problem of one slab."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
+
+import numpy as np
+import sympy
+
+from neuralpde.arrays import Array
+from neuralpde.elements import mesh
+from neuralpde.elements.field import ElementField
+from neuralpde.elements.linalg.blocks import Block, BlockMatrix
+from neuralpde.elements.observations import Observations
+from neuralpde.elements.rows import EitherRows, FaceRows, FormRows, Piece, Rows, lengths
+from neuralpde.elements.tabulation import Slab, Tabulation
+from neuralpde.forms.field import Field, Summed
+from neuralpde.forms.form import form_of
+from neuralpde.forms.nonlocal_operators import QuadratureSettings
+from neuralpde.forms.solution import Solution
+from neuralpde.forms.structure import Structure
+from neuralpde.geometry.place import Place, Points, scatter
+from neuralpde.geometry.rules import join
+from neuralpde.language.calculus import every_node
+from neuralpde.language.nodes import Jet
+from neuralpde.problem.model import Problem, Term
+from neuralpde.timing import work
+
+# Rows of small elements count a little less, or the residual that must remain at a singular corner would bend the whole
+# solution. The power stays below 1/2, the weakest growth of a corner's spurious singular solutions.
+_DISCOUNT = 0.35
+_FIRM = 30.0
+
+
+@dataclass(frozen=True)
+class Task:
+    """What stays the same through a solve. The elements add to `base`, if there is one."""
+
+    problem: Problem
+    structure: Structure
+    base: Field | None = None
+
+    def solution(self, elements: ElementField, constants: Array) -> Solution:
+        return Solution(self.problem, Summed((self.base, elements)) if self.base else elements, constants)
+
+    @cached_property
+    def witnesses(self) -> list[tuple[Term, Points]]:
+        """Many random points for each local term with a coefficient or source that varies."""
+        forms = [(term, form_of(term.residual)) for term in self.problem.terms]
+        return [(term, scatter(term.place, 2048, 7)) for term, form in forms if form.known and not form.operators]
+
+
+class System:
+    """Rows for the active elements: the constraints, then any observations.
+
+    Its unknowns are one flat vector: the elements' weights, then the `fit` constants.
+    """
+
+    @work("points")
+    def __init__(self, task: Task, active: ElementField, done: ElementField | None, sizes: Array) -> None:
+        self.task, self.sizes, self.slab = task, sizes, Slab(active, done, task.base)
+        self.counts = [active.degree + 2] * active.basis.dimension
+        self._collocation: dict[int, tuple[Points, Array]] = {}
+        domain = task.problem.domain
+        space = [axis for axis in domain.space if axis != task.structure.march]
+        shares = ((active.upper - active.lower) / (domain.upper - domain.lower))[:, space]
+        self.discounts = shares.max(axis=1) ** _DISCOUNT if len(space) > 1 else np.ones(len(active))
+        terms = [rows for term in task.problem.terms if (rows := self._term_rows(term))]
+        self.groups: list[Rows] = [*terms, *self._face_rows()]
+        self.terms = len(terms)
+        self.constraints = sum(len(group.owners) for group in self.groups)
+        self.observations: Observations | None = None
+        if task.problem.data:
+            self.observations = Observations(
+                task.problem, self.slab, self._quadrature_settings, self.collocation_points(task.problem.inside), sizes
+            )
+            self.groups += self.observations.groups
+        tabulations = [tabulation for group in self.groups for tabulation in group.tabulations]
+        self.functions_read = sum(tabulation.count for tabulation in tabulations) * active.basis.size
+        self.owners = np.vstack([group.owners for group in self.groups])
+
+    def pack(self, constants: Array) -> Array:
+        return np.concatenate([self.slab.active.weights.ravel(), constants])
+
+    def unpack(self, vector: Array) -> tuple[Array, Array]:
+        weights = self.slab.active.weights
+        return vector[: weights.size].reshape(weights.shape), vector[weights.size :]
+
+    @work("residual")
+    def residual(self, vector: Array) -> Array:
+        """Return the scaled rows. The first call of `jacobian` sets the scales, so it comes first."""
+        residual = np.concatenate([group.residual(*self.unpack(vector)) for group in self.groups])
+        return residual * self._row_weights()
+
+    @work("jacobian")
+    def jacobian(self, vector: Array) -> BlockMatrix:
+        weights, constants = self.unpack(vector)
+        by_element: list[list[Piece]] = [[] for _ in weights]
+        by_constant, start = np.zeros((len(self.owners), len(constants))), 0
+        for group in self.groups:
+            pieces, slopes = group.jacobian(weights, constants)
+            for piece in pieces:
+                by_element[piece.element].append(piece._replace(rows=piece.rows + start))
+            by_constant[start : start + len(group.owners)] = 0 if slopes is None else slopes
+            start += len(group.owners)
+
+        def blocks() -> Iterator[Block]:
+            while by_element:
+                yield _gather(by_element.pop(0), weights.shape[1:])
+            if len(constants):
+                yield Block(np.arange(start), by_constant)
+
+        row_weights = self._row_weights()[:, None]
+        return BlockMatrix((Block(rows, values * row_weights[rows]) for rows, values in blocks()), start)
+
+    def _row_weights(self) -> Array:
+        weights = self.discounts[self.owners].min(axis=1)
+        if self.slab.active.basis.dimension == 1:
+            # In one variable the conditions can all be met, and must not give way to a singular residual.
+            counts = [len(group.owners) for group in self.groups]
+            weights *= np.repeat([_FIRM if group.codimension else 1.0 for group in self.groups], counts)
+        if self.observations:
+            weights[self.constraints :] = self.observations.weights()
+        return weights
+
+    def by_term(self, residual: Array) -> Iterator[tuple[Rows, Array]]:
+        """Yield each term's group with its part of the residual."""
+        parts = np.split(residual, np.cumsum([len(group.owners) for group in self.groups]))
+        return zip(self.groups[: self.terms], parts, strict=False)
+
+    def field(self, vector: Array) -> ElementField:
+        return replace(self.slab.active, weights=self.unpack(vector)[0])
+
+    def collocation_points(self, place: Place) -> tuple[Points, Array]:
+        """Return the collocation points of a place, and the active element of each."""
+        if id(place) not in self._collocation:
+            active = self.slab.active
+            each = [
+                _thinned(place.collocation_points(*element, self.counts), self.counts[0])
+                for element in zip(active.lower, active.upper, strict=True)
+            ]
+            elements = np.repeat(np.arange(len(each)), [len(points.weights) for points in each])
+            self._collocation[id(place)] = join(each, active.basis.dimension), elements
+        return self._collocation[id(place)]
+
+    def rows_at(self, term: Term, points: Points, elements: Array) -> Rows:
+        """Return a term's rows at points in the given active elements."""
+        extreme = term.residual.as_coeff_Mul()[1]
+        if isinstance(extreme, sympy.Max | sympy.Min):
+            first, *others = (self.rows_at(replace(term, residual=each), points, elements) for each in extreme.args)
+            return reduce(lambda a, b: EitherRows(a, b, 1 if isinstance(extreme, sympy.Max) else -1), others, first)
+        form, active, domain = form_of(term.residual), self.slab.active, self.task.problem.domain
+        batch = form.bind(points, self._quadrature_settings)
+        tabulations = [
+            Tabulation(self.slab, at, jets, elements if at is batch.points else None) for at, jets in form.sites(batch)
+        ]
+        varies, counts = lengths(active.upper - active.lower, domain.upper - domain.lower)
+        first = counts if term.place.codimension else varies
+        sizes = {}
+        for jet in every_node(term.residual, Jet):
+            orders = np.bincount(np.array(jet.along, int), minlength=len(domain.axes))
+            sizes[jet] = self.sizes[jet.component] / np.where(orders, first * counts ** (orders - 1), 1).prod(axis=1)
+        return FormRows(
+            term.text,
+            term.place.codimension,
+            form,
+            batch,
+            tabulations,
+            np.column_stack([elements, elements]),
+            points.weights,
+            sizes,
+        )
+
+    @cached_property
+    def _quadrature_settings(self) -> QuadratureSettings:
+        breaks, march = list(self.slab.active.edges), self.task.structure.march
+        if march is not None and not self.task.structure.local:
+            breaks[march] = self.slab.whole.edges[march]
+        return QuadratureSettings(breaks, self.slab.active.degree + 6, piecewise=True)
+
+    def _term_rows(self, term: Term) -> Rows | None:
+        points, elements = self.collocation_points(term.place)
+        return self.rows_at(term, points, elements) if len(elements) else None
+
+    def _face_rows(self) -> Iterator[FaceRows]:
+        problem, orders = self.task.problem, self.task.structure.orders
+        by_axis: dict[int, list[tuple[mesh.Face, Points]]] = defaultdict(list)
+        for face in mesh.faces(self.slab.whole, len(self.slab.active), problem.domain):
+            if orders[:, face.axis].any():
+                points = _thinned(
+                    problem.inside.collocation_points(face.lower, face.upper, self.counts), self.counts[0]
+                )
+                by_axis[face.axis] += [(face, points)] if len(points.weights) else []
+        for axis, covered in by_axis.items():
+            jets = [Jet(each, (axis,) * k) for each, order in enumerate(orders[:, axis]) for k in range(order)]
+            if covered:
+                yield FaceRows(problem, self.slab, covered, jets, self.sizes)
+
+
+def _thinned(points: Points, count: int) -> Points:
+    """With three or more axes, keep of a full grid the points whose indices are all even or all odd.
+
+    Functions are limited by the sum of their multi_indices, so that lattice still tells them all apart.
+    """
+    if points.coordinates.shape[1] < 3 or len(points.weights) not in (count**2, count**3, count**4):
+        return points
+    axes = [np.unique(each, return_inverse=True) for each in points.coordinates.T]
+    if any(len(values) not in (1, count) for values, _ in axes):
+        return points
+    parities = np.array([index % 2 for values, index in axes if len(values) > 1])
+    keep = (parities == parities[0]).all(axis=0)
+    return Points(points.coordinates[keep], points.normals[keep], points.weights[keep] * 2 ** (len(parities) - 1))
+
+
+def _gather(pieces: list[Piece], shape: tuple[int, ...]) -> Block:
+    """Add up one element's pieces as a block of (components, functions) axes."""
+    rows = np.unique(np.concatenate([np.zeros(0, int), *(piece.rows for piece in pieces)]))
+    values = np.zeros((len(rows), *shape))
+    for piece in pieces:
+        at: Array = np.searchsorted(rows, piece.rows)
+        contiguous = len(at) and at[-1] - at[0] == len(at) - 1
+        values[slice(at[0], at[-1] + 1) if contiguous else at, piece.component] += piece.values
+    return Block(rows, values.reshape(len(rows), shape[0] * shape[1]))

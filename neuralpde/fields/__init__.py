@@ -1,1 +1,0 @@
-"""Functions that give the unknowns' values and derivatives at points."""

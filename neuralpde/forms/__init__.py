@@ -1,0 +1,1 @@
+"""Equations and conditions, compiled: what both engines evaluate, linearise and scale."""

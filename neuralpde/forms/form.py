@@ -1,0 +1,198 @@
+"""A compiled expression, ready to be evaluated and linearised on any field."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property, lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+import sympy
+
+from neuralpde.arrays import Array, Namespace
+from neuralpde.forms.field import Jets
+from neuralpde.forms.nonlocal_operators import QuadratureSettings, Scope, Sum, expand, switches
+from neuralpde.forms.quadrature import caputo_weights
+from neuralpde.geometry.place import Points
+from neuralpde.language import nodes
+from neuralpde.language.calculus import partial
+from neuralpde.language.evaluate import evaluate
+from neuralpde.language.nodes import Jet, Leaf
+
+JetSource = Callable[[Array, Sequence[Jet]], Jets]
+"""Gives jets at points. A form calls it once for each of its `sites`, in that order."""
+
+_VARYING = (Jet, nodes.Constant, *nodes.NONLOCAL)
+
+
+class Batch(NamedTuple):
+    """A form's points, with everything that does not depend on the solution worked out. It is a JAX pytree."""
+
+    points: Array
+    known: tuple[Array, ...]
+    operators: tuple[tuple[Sum, "Batch"], ...]
+
+
+class Stencil(NamedTuple):
+    """How the rows change with the jets at one site: mix @ Σ coefficient * δjet. No `mix` means the identity."""
+
+    points: Array
+    coefficients: Jets
+    mix: Any = None
+
+
+class Linearised(NamedTuple):
+    values: Array
+    stencils: list[Stencil]
+    constants: Array  # (rows, fit constants)
+
+
+class Form:
+    """An expression split into what is known in advance, its jets, and its sums over other points.
+
+    With `closed_caputo`, the Caputo derivative of a plain jet is asked of the field and needs no quadrature.
+    """
+
+    def __init__(self, expression: sympy.Expr, closed_caputo: bool = False) -> None:
+        if closed_caputo:
+            expression = expression.xreplace(dict(_closed_forms(expression)))
+        self.known: list[sympy.Expr] = []
+        self.expression = self._set_known_aside(expression)
+        self.jets: tuple[Jet, ...] = tuple(nodes.leaves(expression, Jet))
+        linked: list[Any] = nodes.leaves(expression, nodes.NONLOCAL)
+        self.operators = tuple((node, Form(nodes.operand(node), closed_caputo)) for node in linked)
+
+    def bind(
+        self, points: Points, quadrature_settings: QuadratureSettings, bound: Mapping[nodes.Bound, Array] | None = None
+    ) -> Batch:
+        """Work out, in NumPy, all that does not depend on the solution at these points."""
+        return self._bind(Scope(points.coordinates, points.normals, bound or {}), quadrature_settings)
+
+    def sites(self, batch: Batch) -> Iterator[tuple[Array, tuple[Jet, ...]]]:
+        """Yield each array of points at which jets are needed, with those jets."""
+        if self.jets:
+            yield batch.points, self.jets
+        for (_, form), (_, inner) in zip(self.operators, batch.operators, strict=True):
+            yield from form.sites(inner)
+
+    def evaluate(self, batch: Batch, jets_at: JetSource, constants: Array, xp: Namespace = np) -> Array:
+        """Return the expression at each point of the batch."""
+        inputs = self._local_inputs(batch, jets_at, constants)
+        for (node, form), (total, inner) in zip(self.operators, batch.operators, strict=True):
+            operand = form.evaluate(inner, jets_at, constants, xp)
+            inputs[node] = _add_up(total, _weights(node, total, constants, xp), operand, len(batch.points), xp)
+        return xp.broadcast_to(evaluate(self.expression, inputs.__getitem__, xp), batch.points.shape[:1])
+
+    def linearise(self, batch: Batch, jets_at: JetSource, constants: Array) -> Linearised:
+        """Return the values and their first derivatives, in NumPy, for an expression with no long vector."""
+        rows = len(batch.points)
+        inputs = self._local_inputs(batch, jets_at, constants)
+        sums = []
+        for (node, form), (total, inner) in zip(self.operators, batch.operators, strict=True):
+            operand, weights = form.linearise(inner, jets_at, constants), _weights(node, total, constants, np)
+            inputs[node] = _add_up(total, weights, operand.values, rows, np)
+            sums.append((node, total, weights, operand))
+        values = np.broadcast_to(evaluate(self.expression, inputs.__getitem__), rows)
+        # An infinite slope, as of sqrt(u) at zero, gives no direction to step in.
+        slopes = {
+            node: np.broadcast_to(np.nan_to_num(evaluate(slope, inputs.__getitem__), posinf=0, neginf=0), rows)
+            for node, slope in self._slopes.items()
+        }
+        stencils = [Stencil(batch.points, {jet: slopes[jet] for jet in self.jets})] if self.jets else []
+        by_constant = np.zeros((rows, len(constants)))
+        for constant in (node for node in slopes if isinstance(node, nodes.Constant)):
+            by_constant[:, constant.index] = slopes[constant]
+        for node, total, weights, operand in sums:
+            mix = _as_matrix(total, weights * slopes[node][total.parent], (rows, len(operand.values)))
+            stencils += [each._replace(mix=mix if each.mix is None else mix @ each.mix) for each in operand.stencils]
+            by_constant += mix @ operand.constants
+            for index, nudge in enumerate(1e-6 * np.eye(len(constants)) if total.kernel else ()):
+                change = _weights(node, total, constants + nudge, np) - _weights(node, total, constants - nudge, np)
+                by_constant[:, index] += slopes[node] * _add_up(total, change / 2e-6, operand.values, rows, np)
+        return Linearised(values, stencils, by_constant)
+
+    @cached_property
+    def is_linear(self) -> bool:
+        """Whether the expression is affine in the solution and the `fit` constants together."""
+        if any(isinstance(node, nodes.Caputo) and not node.order.is_number for node, _ in self.operators):
+            return False
+        flat = _flattened(self.expression)
+        slopes = [partial(flat, Leaf(node)) for node in nodes.leaves(flat, _VARYING)]  # type: ignore[var-annotated]
+        varying = any(nodes.leaves(each, _VARYING) for each in [*slopes, *switches(flat)])
+        return not varying and all(form.is_linear for _, form in self.operators)
+
+    @cached_property
+    def _slopes(self) -> dict[Any, sympy.Expr]:
+        varying: list[Any] = nodes.leaves(self.expression, _VARYING)
+        return {node: partial(self.expression, Leaf(node)) for node in varying}
+
+    def _bind(self, scope: Scope, quadrature_settings: QuadratureSettings) -> Batch:
+        operators = []
+        for node, form in self.operators:
+            total, inner = expand(node, scope, quadrature_settings)
+            operators.append((total, form._bind(inner, quadrature_settings)))
+        return Batch(scope.points, tuple(scope.value(each) for each in self.known), tuple(operators))
+
+    def _local_inputs(self, batch: Batch, jets_at: JetSource, constants: Array) -> dict[Any, Array]:
+        inputs: dict[Any, Array] = {nodes.Bound(f"#{index}"): value for index, value in enumerate(batch.known)}
+        inputs.update({nodes.Constant(index): constants[index] for index in range(len(constants))})
+        inputs.update(jets_at(batch.points, self.jets) if self.jets else {})
+        return inputs
+
+    def _set_known_aside(self, part: sympy.Basic) -> sympy.Basic:
+        """Replace each largest part that depends on the point but not on the solution by a stand-in."""
+        kinds = {type(leaf.node) for leaf in part.atoms(Leaf)}
+        if not kinds - {nodes.Table, nodes.LongArray}:
+            return part
+        if isinstance(part, sympy.Expr) and kinds.isdisjoint(_VARYING):
+            if part not in self.known:
+                self.known.append(part)
+            return Leaf(nodes.Bound(f"#{self.known.index(part)}"))
+        return part.func(*map(self._set_known_aside, part.args)) if part.args else part
+
+
+@lru_cache(maxsize=256)
+def form_of(expression: sympy.Expr) -> Form:
+    """Return the form of an expression, compiling it only once."""
+    return Form(expression)
+
+
+def _closed_forms(expression: sympy.Expr) -> Iterator[tuple[Leaf, Leaf]]:
+    for node in nodes.leaves(expression, nodes.Caputo):
+        jet = getattr(node.derivative, "node", None)
+        if isinstance(jet, Jet) and jet.operator is None and node.order.is_number:
+            along = list(jet.along)
+            for _ in range(node.whole):
+                along.remove(node.column)
+            # Caputo and ordinary derivatives in one variable do not commute.
+            if node.column not in along:
+                operator = nodes.Fractional(node.column, float(node.order), node.start)
+                yield Leaf(node), Leaf(Jet(jet.component, tuple(along), operator))
+
+
+def _flattened(part: sympy.Basic) -> sympy.Basic:
+    """Return a scalar expression that is linear just when this one, which may hold long vectors, is."""
+    if isinstance(part, nodes.Reduce):
+        return _flattened(part.args[0]) ** (1 if part.args[1].name == "sum" else 2)
+    if isinstance(part, nodes.Slice | nodes.MatVec):
+        return _flattened(part.args[isinstance(part, nodes.MatVec)]) * Leaf(nodes.Bound(str(part)))
+    return part.func(*map(_flattened, part.args)) if part.has(nodes.Reduce, nodes.Slice, nodes.MatVec) else part
+
+
+def _weights(node: Any, total: Sum, constants: Array, xp: Namespace) -> Array:
+    if total.kernel is None:
+        return total.weights
+    order = evaluate(node.order, lambda constant: constants[constant.index], xp)
+    return caputo_weights(total.weights, total.kernel, node.whole - order, xp)
+
+
+def _add_up(total: Sum, weights: Array, operand: Array, rows: int, xp: Namespace) -> Array:
+    if total.child is not None:
+        return _as_matrix(total, weights, (rows, len(operand))) @ operand
+    entries = weights * operand
+    return np.bincount(total.parent, entries, rows) if xp is np else xp.zeros(rows).at[total.parent].add(entries)
+
+
+def _as_matrix(total: Sum, weights: Array, shape: tuple[int, int]) -> Any:
+    from scipy.sparse import csr_array
+
+    columns = np.arange(len(weights)) if total.child is None else total.child
+    return csr_array((weights, columns, np.searchsorted(total.parent, np.arange(shape[0] + 1))), shape)

@@ -1,0 +1,139 @@
+"""Quadrature rules for integrals and Caputo derivatives, one rule for each of many targets."""
+
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+from numpy.polynomial import legendre
+
+from neuralpde.arrays import Array, Namespace
+from neuralpde.geometry.rules import gauss
+from neuralpde.language.array_functions import special
+
+# Pieces shrink by this factor towards a singular point, so that a Gauss rule converges at one rate on all of them.
+GRADING = 4.0
+
+
+class Rule(NamedTuple):
+    """Flat arrays: node i belongs to the sum of target `parent[i]`. `remainder` is what rounding took off each node."""
+
+    parent: Array
+    nodes: Array
+    weights: Array
+    remainder: Array = None
+
+
+class Kernel(NamedTuple):
+    """What turns a rule's weights into Caputo weights, for any order.
+
+    `slot` is 0 for an ordinary node, and 1 + i for node i of the piece that ends at the target, where `distance` is
+    that piece's length. `moments` maps Legendre moments to the weights of those nodes.
+    """
+
+    distance: Array
+    slot: Array
+    moments: Array
+
+
+@cache
+def _to_legendre(count: int) -> Array:
+    """Return the matrix from values at the Gauss nodes to Legendre coefficients."""
+    return np.linalg.inv(legendre.legvander(2 * gauss(count)[0] - 1, count - 1))
+
+
+def _pieces(cuts: Array, keep_empty: bool) -> tuple[Array, Array, Array]:
+    """Return the target, start and end of each interval between the sorted rows of `cuts`."""
+    parent = np.repeat(np.arange(len(cuts)), cuts.shape[1] - 1)
+    start, end = cuts[:, :-1].ravel(), cuts[:, 1:].ravel()
+    keep = slice(None) if keep_empty else end > start
+    return parent[keep], start[keep], end[keep]
+
+
+def integral_rule(lower: Array, upper: Array, cuts: Array, count: int, singular: int, keep_empty: bool) -> Rule:
+    """Return a composite Gauss rule between each pair of limits, split at that target's row of `cuts`.
+
+    For a singular integrand the nodes cluster at the ends of each piece, as the power 2 ** `singular`.
+    """
+    low, high = np.minimum(lower, upper)[:, None], np.maximum(lower, upper)[:, None]
+    parent, start, end = _pieces(np.sort(np.hstack([low, np.clip(cuts, low, high), high])), keep_empty)
+    nodes, weights = gauss(3 * count if singular else count)
+    for _ in range(singular):
+        nodes, weights = np.sin(np.pi / 2 * nodes) ** 2, weights * np.pi / 2 * np.sin(np.pi * nodes)
+    length = (end - start)[:, None]
+    inside = start[:, None] + length * nodes
+    weights = np.sign(upper - lower)[parent, None] * length * weights
+    if singular:
+        # A node that rounds onto the singular end would be infinite there, and has next to no weight.
+        rounded = (inside == start[:, None]) | (inside == end[:, None])
+        inside, weights = np.where(rounded, (low + 0.381 * (high - low))[parent], inside), weights * ~rounded
+    return Rule(np.repeat(parent, len(nodes)), inside.ravel(), weights.ravel())
+
+
+def caputo_rule(targets: Array, start: float, breaks: Array | None, power: float, count: int) -> tuple[Rule, Kernel]:
+    """Return a rule for ∫ (t - s)^(β - 1) g(s) ds from `start` to each target t.
+
+    With `breaks`, g is smooth between them. Without, every target gets the same number of nodes, and g may behave like
+    (s - start)^(power - 1) at the start.
+    """
+    t = targets[:, None]
+    if breaks is None:
+        cuts = start + (t - start) * np.concatenate([[0], GRADING ** np.arange(-8, 0), [0.6, 1]])
+        cuts[:, -1:] = t
+    else:
+        gap = t - breaks[np.maximum(np.searchsorted(breaks, t) - 1, 0)]
+        reach = np.max((t - start)[gap > 0] / gap[gap > 0], initial=1)
+        towards = t - gap * GRADING ** np.arange(1, np.log(reach) / np.log(GRADING))
+        cuts = np.sort(np.clip(np.hstack([np.tile(breaks, (len(t), 1)), towards, t]), start, t))
+    parent, low, high = _pieces(cuts, keep_empty=breaks is None)
+    unit, unit_weights = gauss(count)
+    length, last = (high - low)[:, None], (high == targets[parent])[:, None]
+    offsets, weights = length * unit, length * unit_weights
+    if breaks is None:
+        first = (low == start)[:, None]
+        offsets = np.where(first, length * unit ** (1 / power), offsets)
+        weights = np.where(first, weights * unit ** (1 / power - 1) / power, weights)
+    distance = np.where(last, length, (targets[parent] - low)[:, None] - offsets)
+    nodes, weights = low[:, None] + offsets, np.where(last, length, weights)
+    rule = Rule(np.repeat(parent, count), nodes.ravel(), weights.ravel(), (low[:, None] - nodes + offsets).ravel())
+    slot = last * np.arange(1, count + 1)
+    return rule, Kernel(np.where(distance > 0, distance, 1.0).ravel(), slot.ravel(), _to_legendre(count))
+
+
+def caputo_weights(weights: Array, kernel: Kernel, beta: Array, xp: Namespace = np) -> Array:
+    """Return the weights for the kernel (t - s)^(β - 1) / Γ(β). They are differentiable in β.
+
+    The last piece uses product integration: β ∫₀¹ (1 - x)^(β - 1) P_k(2x - 1) dx = Π_{j ≤ k} (j - β) / (j + β).
+    """
+    k = xp.arange(1, kernel.moments.shape[0])
+    moments = xp.concatenate([xp.ones(1), xp.cumprod((k - beta) / (k + beta))])
+    factors = xp.concatenate([beta * xp.ones(1), moments @ kernel.moments]) / special(xp).gamma(beta + 1)
+    return weights * kernel.distance ** (beta - 1) * factors[kernel.slot]
+
+
+def onto_shared_nodes(rule: Rule, breaks: Array, count: int) -> tuple[Array, Array, Array]:
+    """Rewrite a rule, whose runs of `count` nodes each lie between two breaks, on the Gauss nodes of those intervals.
+
+    Return the target and the interval of each pair that is used, and its (pairs, count) weights. Targets on one line
+    then share their nodes, so the integrand is evaluated once for the whole line.
+    """
+    nodes, weights = rule.nodes.reshape(-1, count), rule.weights.reshape(-1, count)
+    interval = np.clip(np.searchsorted(breaks, nodes[:, count // 2]) - 1, 0, len(breaks) - 2)
+    unit = (nodes - breaks[interval, None] + rule.remainder.reshape(-1, count)) / np.diff(breaks)[interval, None]
+    # Most runs cover a whole interval, and so are on its nodes already.
+    partial, weights = np.abs(unit - gauss(count)[0]).max(axis=1) > 1e-14, weights.copy()
+    moments = np.einsum("pn,pnk->pk", weights[partial], legendre.legvander(2 * unit[partial] - 1, count - 1))
+    weights[partial] = moments @ _to_legendre(count)
+    pairs, pair = np.unique(rule.parent[::count] * len(breaks) + interval, return_inverse=True)
+    summed = np.zeros((len(pairs), count))
+    np.add.at(summed, pair, weights)
+    # In an interval that is narrow beside its distance from zero, the nodes round to other points.
+    actual = (shared_nodes(breaks, count) - breaks[:-1, None]) / np.diff(breaks)[:, None]
+    for each in np.flatnonzero(np.abs(actual - gauss(count)[0]).max(axis=1) > 1e-12):
+        ideal, rounded = (legendre.legvander(2 * unit - 1, count - 1) for unit in (gauss(count)[0], actual[each]))
+        summed[pairs % len(breaks) == each] @= ideal @ np.linalg.inv(rounded)
+    return pairs // len(breaks), pairs % len(breaks), summed
+
+
+def shared_nodes(breaks: Array, count: int) -> Array:
+    """Return the (intervals, count) Gauss nodes between breaks."""
+    return breaks[:-1, None] + np.diff(breaks)[:, None] * gauss(count)[0]

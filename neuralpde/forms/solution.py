@@ -1,0 +1,68 @@
+"""A field and its fitted constants, as an answer to a problem."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import sympy
+
+from neuralpde.arrays import Array, Namespace, Record
+from neuralpde.forms.field import Field, load_field, pieces_of
+from neuralpde.forms.form import form_of
+from neuralpde.forms.nonlocal_operators import QuadratureSettings
+from neuralpde.geometry.place import Points
+from neuralpde.language import nodes
+from neuralpde.language.evaluate import evaluate, geometric
+from neuralpde.problem.model import Problem
+
+# A non-local expression reads hundreds of other points for each of its own.
+_NONLOCAL_CHUNK = 512
+
+
+@dataclass(frozen=True)
+class Solution:
+    problem: Problem
+    field: Field
+    constants: Array
+
+    def evaluate(self, expression: sympy.Expr, points: Array, xp: Namespace = np, normals: Any = None) -> Array:
+        """Return a scalar expression at (points, columns). JAX can trace it unless it is non-local."""
+        normals = xp.zeros(points.shape) if normals is None else normals
+        if nodes.leaves(expression, nodes.NONLOCAL):
+            chunks = [slice(start, start + _NONLOCAL_CHUNK) for start in range(0, len(points), _NONLOCAL_CHUNK)]
+            return np.concatenate([np.zeros(0), *(self._summed(expression, points[at], normals[at]) for at in chunks)])
+        wanted = nodes.leaves(expression, nodes.Jet)
+        jets = self.field.jets(points, wanted, xp) if wanted else {}
+
+        def lookup(node: Any) -> Array:
+            if isinstance(node, nodes.Jet):
+                return jets[node]
+            return self.constants[node.index] if isinstance(node, nodes.Constant) else geometric(node, points, normals)
+
+        return xp.broadcast_to(evaluate(expression, lookup, xp), points.shape[:1])
+
+    def fitted(self) -> dict[str, float]:
+        return {each.name: float(value) for each, value in zip(self.problem.constants, self.constants, strict=True)}
+
+    def outputs(self) -> dict[str, float]:
+        """Return the problem's outputs. One that depends on a parameter is taken at the middle of its range."""
+        centre = (self.problem.domain.lower + self.problem.domain.upper)[None] / 2
+        return {name: float(self.evaluate(each, centre)[0]) for name, each in self.problem.outputs.items()}
+
+    def save(self) -> Record:
+        return {"field": self.field.save(), "constants": np.asarray(self.constants)}
+
+    @classmethod
+    def load(cls, problem: Problem, record: Record) -> "Solution":
+        return cls(problem, load_field(record["field"]), record["constants"])
+
+    def _summed(self, expression: sympy.Expr, points: Array, normals: Array) -> Array:
+        breaks = pieces_of(self.field)
+        quadrature_settings = (
+            QuadratureSettings.smooth(self.problem.domain, 32)
+            if breaks is None
+            else QuadratureSettings(breaks, 32, piecewise=True)
+        )
+        form = form_of(expression)
+        batch = form.bind(Points(np.asarray(points), np.asarray(normals), np.ones(len(points))), quadrature_settings)
+        return form.evaluate(batch, self.field.jets, self.constants)

@@ -1,1 +1,0 @@
-"""Symbolic expressions to array values, in NumPy or JAX."""

@@ -1,0 +1,1 @@
+"""The network engine: Flax models trained in JAX. It never imports the elements."""

@@ -1,0 +1,1 @@
+"""Many dimensions: the search among pooled networks, and random paths."""

@@ -1,0 +1,103 @@
+"""The network that training starts from: a new one for the problem, or that of another run."""
+
+import numpy as np
+
+from neuralpde.errors import InputError
+from neuralpde.forms.field import Field, Summed
+from neuralpde.forms.scales import Scales
+from neuralpde.forms.solution import Solution
+from neuralpde.geometry.place import scatter
+from neuralpde.language import nodes
+from neuralpde.language.calculus import every_node
+from neuralpde.language.evaluate import evaluate
+from neuralpde.networks import memory
+from neuralpde.networks.models.field import NetworkField
+from neuralpde.networks.models.inputs import Inputs
+from neuralpde.networks.models.series import needed
+from neuralpde.problem.model import Problem
+from neuralpde.problem.settings import Network, Settings
+
+# These take their frequencies or polynomials from the domain, and cannot do without it.
+_ALWAYS_SCALED = ("triangle", "pooled")
+
+
+def new_field(problem: Problem, settings: Settings, scales: Scales) -> NetworkField:
+    """Return an untrained network at which every term is finite, if a smaller one can make it so."""
+    shape, columns = settings.network, len(problem.domain.axes)
+    assert shape
+    memory.require(10 * memory.weight_count(shape, columns), "this network", "Give it fewer layers or a smaller width.")
+    count = len(problem.components)
+    offsets, sizes = (scales.offsets, scales.sizes) if settings.scaling else (np.zeros(count), np.ones(count))
+    inputs = _inputs(problem, shape, settings.scaling)
+    field = NetworkField.create(shape, inputs, offsets, sizes, np.random.default_rng([settings.seed, 0]))
+    # A term such as log(u) or sqrt(u) is defined near the offset, where smaller weights keep u.
+    for shrink in 0.5 ** np.arange(6):
+        trial = Solution(problem, field.with_weights(shrink * field.weights), scales.constants)
+        if _is_finite(trial):
+            return field.with_weights(shrink * field.weights)
+    return field
+
+
+def borrowed_field(problem: Problem, settings: Settings, start: Solution) -> NetworkField:
+    """Return another run's network, without its corrections."""
+    field: Field = start.field
+    while isinstance(field, Summed):
+        field = field.parts[0]
+    fix = "Start from a run of a problem with the same variables, unknowns and network, or start afresh."
+    if not isinstance(field, NetworkField):
+        raise InputError("the run to start from was not solved with a given network", fix)
+    for key in sorted(settings.network.model_fields_set) if settings.network else ():
+        given, found = getattr(settings.network, key), getattr(field.shape, key)
+        if given is not None and given != found:
+            raise InputError(f"this file's network has {key} {given}, and that of the run to start from {found}", fix)
+    theirs = {n: inputs for inputs, group in zip(field.inputs, field.components, strict=True) for n in group}
+    ours = dict(enumerate(_inputs(problem, field.shape, True)))
+    if ours.keys() != theirs.keys() or any(
+        (ours[n].columns, ours[n].periods) != (theirs[n].columns, theirs[n].periods) for n in ours
+    ):
+        raise InputError("the network of the run to start from has other variables, periods or unknowns", fix)
+    return field
+
+
+def require_smoothness(problem: Problem, shape: Network) -> None:
+    """Refuse an activation that cannot give the derivatives that the terms take."""
+    for term in problem.terms if shape.activation == "relu" and shape.kind != "triangle" else ():
+        order = len(needed(every_node(term.residual, nodes.Jet))[-1].symbols)
+        if order > 1:
+            raise InputError(
+                f"this takes a derivative of order {order}, and a ReLU network has none above the first",
+                "Choose a smooth activation under 'network', such as tanh.",
+                term.source,
+            )
+
+
+def _is_finite(solution: Solution) -> bool:
+    for term in solution.problem.terms:
+        if not nodes.leaves(term.residual, nodes.NONLOCAL):
+            points = scatter(term.place, 64)
+            if not np.isfinite(solution.evaluate(term.residual, points.coordinates, np, points.normals)).all():
+                return False
+    return True
+
+
+def _inputs(problem: Problem, shape: Network, scaling: bool) -> list[Inputs]:
+    every, own_basis = range(len(problem.domain.axes)), shape.kind in _ALWAYS_SCALED
+    exponents = {} if own_basis else _exponents(problem)
+    return [
+        Inputs.over(problem.domain, every if each.of is None else each.of, exponents, scaling or own_basis)
+        for each in problem.components
+    ]
+
+
+def _exponents(problem: Problem) -> dict[int, float]:
+    """Return the power of (x - start) that a solution begins with, for each column that has a Caputo derivative.
+
+    It is the highest order, raised by whole numbers until the ordinary derivatives in the terms are finite.
+    """
+    orders: dict[int, float] = {}
+    for node in (each for term in problem.terms for each in every_node(term.residual, nodes.Caputo)):
+        order = float(evaluate(node.order, lambda constant: problem.constants[constant.index].guess))
+        orders[node.column] = max(order, orders.get(node.column, 0.0))
+    plain = [jet for term in problem.terms for jet in nodes.leaves(term.residual, nodes.Jet)]
+    whole = {column: max((jet.along.count(column) for jet in plain), default=0) for column in orders}
+    return {column: order + max(0, whole[column] - int(order)) for column, order in orders.items()}

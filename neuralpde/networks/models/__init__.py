@@ -1,0 +1,1 @@
+"""The networks, as Flax modules, and the field that holds them."""

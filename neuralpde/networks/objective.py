@@ -1,0 +1,149 @@
+"""A problem's terms as compiled functions of one vector of weights."""
+
+from collections import deque
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from neuralpde.arrays import Array
+from neuralpde.forms.form import Batch
+from neuralpde.forms.solution import Solution
+from neuralpde.geometry.place import Points
+from neuralpde.networks import memory
+from neuralpde.networks.batches import plan_batches
+from neuralpde.networks.constants import Constants
+from neuralpde.networks.devices import gathered, on_host
+from neuralpde.networks.groups import Group
+from neuralpde.networks.models.field import NetworkField
+from neuralpde.problem.model import Problem
+from neuralpde.timing import work
+
+
+class Sample(NamedTuple):
+    """Each group's points, bound to its form, and the weight of every row."""
+
+    batches: tuple[Batch, ...]
+    row_weights: Array
+
+
+class Objective:
+    """The residual, whose sum of squares is the loss. The weights are the field's, and then the `fit` constants'."""
+
+    def __init__(self, problem: Problem, field: NetworkField, groups: Sequence[Group]) -> None:
+        self.problem, self.field, self.groups = problem, field, tuple(groups)
+        self.network_batches, self.constants = plan_batches(groups), Constants(problem, field)
+        self.rows = groups[-1].rows.stop
+        self._own = field.weights.size
+        self.size = self._own + len(problem.constants)
+        self.loss_and_gradient = jax.jit(self._loss_and_gradient)
+        self._slopes = jax.jit(self._residual_and_slopes)
+        self._recent: deque[tuple[Array, Sample, tuple[Array, Any]]] = deque(maxlen=2)
+        self._blocks = jax.jit(self._row_gradients, donate_argnames="spent", keep_unused=True)
+
+    @property
+    def footprint(self) -> int:
+        """Roughly how many numbers a gradient holds at once."""
+        sites = sum(group.count * depth for group in self.groups for depth, _ in group.sites)
+        carried = sum(each.cost for each in self.network_batches)
+        return 4 * carried * memory.neurons(self.field.shape) + 6 * sites * len(self.problem.domain.axes)
+
+    def sample(self, points: Sequence[Points], data_weight: float = 1.0) -> Sample:
+        """Bind each group to its points."""
+        weights = [
+            np.broadcast_to(group.weight * (data_weight if group.kind == "data" else 1.0), group.count)
+            for group in self.groups
+        ]
+        batches = tuple(group.bind(each) for group, each in zip(self.groups, points, strict=True))
+        return Sample(batches, np.concatenate(weights))
+
+    def solution(self, weights: Array) -> Solution:
+        weights = np.array(weights)
+        constants = self.constants.values(weights[self._own :])
+        return Solution(self.problem, self.field.with_weights(weights), constants)
+
+    def residual(self, weights: Array, sample: Sample) -> Array:
+        """Return the weighted rows. It shares its compiled code with `jacobian`."""
+        found = self._slopes(weights, sample)
+        # A step is linearised where the step before it ended, which was one of its last trials.
+        if isinstance(weights, np.ndarray):
+            self._recent.append((weights, sample, found))
+        return found[0]
+
+    def jacobian(self, weights: Array, sample: Sample) -> tuple[Array, list[Array]]:
+        """Return the residual, and its Jacobian as blocks of columns, each (rows, k)."""
+        residual, blocks = self.linearise(weights, sample, [])
+        return residual, [block.reshape(self.rows, -1) for block in blocks]
+
+    @work("jacobian")
+    def linearise(self, weights: Array, sample: Sample, spent: list[Array] | None) -> tuple[Array, list[Array]]:
+        """Like `jacobian`, but a block may have more axes, and is written over its `spent` one from the last call.
+
+        On a CPU, fresh memory for a large Jacobian costs more than the arithmetic.
+        """
+        known = (found for at, on, found in self._recent if at is weights and on is sample)
+        residual, slopes = next(known, None) or self._slopes(weights, sample)
+        spent = [] if not on_host() else self._blank_blocks() if spent is None else spent
+        return residual, jax.block_until_ready(self._blocks(weights, self._sites(sample), slopes, spent=spent))
+
+    def _blank_blocks(self) -> list[Array]:
+        shapes = [array.shape[::-1] for array in self.field.arrays.values()]
+        shapes += [(self.size - self._own,)] if self.problem.constants else []
+        return jax.device_put([np.zeros((self.rows, *shape)) for shape in shapes])
+
+    def _sites(self, sample: Sample) -> list[Array]:
+        pairs = zip(self.groups, sample.batches, strict=True)
+        return [points for group, batch in pairs for points, _ in group.form.sites(batch)]
+
+    def _jets(self, weights: Array, sample: Sample) -> list[list[Array]]:
+        field, sites = self.field.with_weights(weights), self._sites(sample)
+        found = [field.jets(each.join(sites), each.jets, jnp) for each in self.network_batches]
+        return [[values[jet] for jet in each.jets] for each, values in zip(self.network_batches, found, strict=True)]
+
+    def _rows(self, jets: list[list[Array]], free: Array, sample: Sample) -> Array:
+        shares = dict(
+            pair for each, values in zip(self.network_batches, jets, strict=True) for pair in each.share_out(values)
+        )
+        in_order = (shares[index] for index in sorted(shares))
+        constants = self.constants.values(free, jnp)
+        rows = [
+            group.form.evaluate(batch, lambda *_: next(in_order), constants, jnp)
+            for group, batch in zip(self.groups, sample.batches, strict=True)
+        ]
+        return sample.row_weights * jnp.concatenate(rows)
+
+    def _loss_and_gradient(self, weights: Array, sample: Sample) -> tuple[Array, Array]:
+        def loss(jets: list[list[Array]], free: Array) -> Array:
+            return (self._rows(jets, free, sample) ** 2).sum()
+
+        jets, pull_back = jax.vjp(lambda own: self._jets(own, sample), weights[: self._own])
+        value, slopes = jax.value_and_grad(loss, (0, 1))(jets, weights[self._own :])
+        by_jet, by_constant = _finite(slopes)
+        return gathered((value, jnp.concatenate([*pull_back(by_jet), by_constant])))
+
+    def _residual_and_slopes(self, weights: Array, sample: Sample) -> tuple[Array, Any]:
+        jets, free = self._jets(weights, sample), weights[self._own :]
+        residual, pull_back = jax.vjp(lambda jets: self._rows(jets, free, sample), jets)
+        # Each site belongs to one row, so the gradient of the sum holds every row's slopes.
+        (by_jet,) = pull_back(jnp.ones(self.rows))
+        by_constant = [jax.jacfwd(self._rows, 1)(jets, free, sample)] if self.problem.constants else []
+        return gathered((residual, _finite((by_jet, by_constant))))
+
+    def _row_gradients(self, weights: Array, sites: list[Array], slopes: Any, spent: list[Array]) -> list[Array]:
+        by_jet, by_constant = slopes
+        by_batch = [
+            each.gradients(self.field, weights, each.join(sites), coefficients)
+            for each, coefficients in zip(self.network_batches, by_jet, strict=True)
+        ]
+        blocks = [jnp.concatenate(parts) for parts in zip(*by_batch, strict=True)]
+        owners = np.concatenate([each.rows for each in self.network_batches])
+        if not np.array_equal(owners, np.arange(self.rows)):
+            blocks = [jax.ops.segment_sum(block, owners, self.rows) for block in blocks]
+        return blocks + by_constant
+
+
+def _finite(slopes: Any) -> Any:
+    """An infinite slope, as of sqrt(u) at zero, gives no direction to step in."""
+    return jax.tree.map(lambda each: jnp.where(jnp.isfinite(each), each, 0.0), slopes)

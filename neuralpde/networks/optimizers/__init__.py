@@ -1,0 +1,1 @@
+"""The optimizers, each with `init` and `step`."""

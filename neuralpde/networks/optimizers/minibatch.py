@@ -1,0 +1,111 @@
+"""Gauss-Newton on minibatches, for networks and samples that are too large for a dense Gram matrix.
+
+A step costs b² n operations and holds b n numbers, for a batch of b rows and n weights.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from neuralpde.arrays import Array
+from neuralpde.forms.form import Batch
+from neuralpde.forms.nonlocal_operators import Sum
+from neuralpde.networks import memory
+from neuralpde.networks.devices import on_host
+from neuralpde.networks.objective import Objective, Sample
+from neuralpde.networks.optimizers import linear
+from neuralpde.networks.optimizers.base import Step
+from neuralpde.networks.optimizers.first_order import schedule
+from neuralpde.problem import settings
+
+_HOST_ROWS, _DEVICE_ROWS, _FEWEST_ROWS = 1536, 8192, 48
+_MOMENTUM, _RATE, _DAMPING, _SMOOTHING = 0.9, 0.5, 0.03, 0.8
+_SHORTER = 0.5 ** np.arange(8)
+
+
+class State(NamedTuple):
+    """`loss` is a running mean over the batches."""
+
+    direction: Array
+    loss: Array
+    count: Array
+
+
+class Minibatch:
+    """The direction d minimises |J d + r|² + λ |d - μ d'|² on each batch, where d' is the last direction.
+
+    A batch has fewer rows than there are weights, and what it leaves open is filled in from the earlier ones (SPRING:
+    Goldshlager, Abrahamsen and Lin, 2024). λ follows the loss, and the decaying rate averages out the batches' noise.
+    """
+
+    window = 10
+
+    def __init__(self, objective: Objective, stage: settings.Optimizer) -> None:
+        self.whole = objective
+        self.steps = 400 if stage.steps is None else stage.steps
+        self.rate = schedule(stage, self.steps, _RATE)
+        rows = _HOST_ROWS if on_host() else _DEVICE_ROWS
+        self.batch = _thinned(objective, rows)
+        while _footprint(self.batch) > memory.capacity() / 2 and rows > _FEWEST_ROWS:
+            rows //= 2
+            self.batch = _thinned(objective, rows)
+        memory.require(_footprint(self.batch), "Gauss-Newton on minibatches", "Use a smaller network, or 'adam'.")
+        self.fresh_points = objective.rows < self.window * self.batch.rows / 2
+        self._spent: list[Array] | None = None
+
+    def init(self, weights: Array, sample: Sample) -> State:
+        return State(np.zeros(len(weights)), np.zeros(()), np.array(0))
+
+    def step(self, weights: Array, state: State, sample: Sample) -> Step:
+        weights, count = np.asarray(weights), int(state.count)
+        sample = self._pick(sample, np.random.default_rng(count))
+        spent, self._spent = self._spent, None
+        residual, self._spent = self.batch.linearise(weights, sample, spent)
+        residual, system = np.asarray(residual), linear.linearised(self._spent)
+        loss = np.square(residual).sum()
+        if not np.isfinite(loss + system.trace):
+            return Step(weights, state, np.nan)
+        mean = _SMOOTHING * state.loss + (1 - _SMOOTHING) * loss if count else loss
+        direction = _MOMENTUM * np.asarray(state.direction)
+        if solve := system.damped(max(_DAMPING * mean, 1e-15 * system.trace)):
+            direction = direction + solve(residual + system.apply(direction))
+        for share in float(self.rate(count)) * _SHORTER:
+            if np.square(np.asarray(self.batch.residual(weights + share * direction, sample))).sum() <= loss:
+                return Step(weights + share * direction, State(direction, mean, np.array(count + 1)), loss)
+        return Step(weights, State(0 * direction, mean, np.array(count + 1)), loss)
+
+    def _pick(self, sample: Sample, rng: np.random.Generator) -> Sample:
+        """Return random rows of each group, weighted so that the loss keeps its mean."""
+        batches, weights = [], []
+        for whole, part, batch in zip(self.whole.groups, self.batch.groups, sample.batches, strict=True):
+            rows = rng.choice(whole.count, part.count, replace=False)
+            batches.append(_rows_of(batch, rows))
+            weights.append(np.asarray(sample.row_weights)[whole.rows][rows] * np.sqrt(whole.count / part.count))
+        return Sample(tuple(batches), np.concatenate(weights))
+
+
+def _thinned(objective: Objective, rows: int) -> Objective:
+    """Return the objective for about this many rows, shared among the groups as before."""
+    counts = [min(group.count, -(-group.count * rows // objective.rows)) for group in objective.groups]
+    edges = np.cumsum([0, *counts]).tolist()
+    groups = [replace(group, rows=slice(*edges[n : n + 2])) for n, group in enumerate(objective.groups)]
+    return Objective(objective.problem, objective.field, groups)
+
+
+def _footprint(batch: Objective) -> int:
+    return batch.footprint + linear.footprint(batch.rows, batch.size)
+
+
+def _rows_of(batch: Batch, rows: Array) -> Batch:
+    """Return some rows of a batch in which every row reads the same number of other points."""
+    operators = []
+    for total, inner in batch.operators:
+        depth = len(total.parent) // len(batch.points)
+        entries, kernel = (rows[:, None] * depth + np.arange(depth)).ravel(), total.kernel
+        if kernel is not None:
+            kernel = kernel._replace(distance=kernel.distance[entries], slot=kernel.slot[entries])
+        parent = np.repeat(np.arange(len(rows)), depth)
+        operators.append((Sum(parent, total.weights[entries], None, kernel), _rows_of(inner, entries)))
+    points, *known = map(np.asarray, (batch.points, *batch.known))
+    return Batch(points[rows], tuple(each[..., rows] for each in known), tuple(operators))

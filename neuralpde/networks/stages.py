@@ -1,0 +1,161 @@
+"""One loop for every optimizer: its steps, and what changes between them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import jax
+import numpy as np
+
+from neuralpde.arrays import Array, Record
+from neuralpde.geometry.place import Points
+from neuralpde.networks import sampling
+from neuralpde.networks.objective import Objective, Sample
+from neuralpde.networks.optimizers.base import build
+from neuralpde.problem.settings import Settings
+
+# The equations bend towards noisy data by the square of the data's weight.
+_LEAST_DATA_WEIGHT = 1e-3
+# A window of steps that leaves more than this share of the loss is slow, or has stalled.
+_SLOW, _STALLED = 0.5, 0.9
+
+
+@dataclass(frozen=True)
+class State:
+    """All that the next step depends on. Random points are drawn from the seed and `total`.
+
+    `ended` holds the steps taken and the reason for stopping of each finished stage; `step` counts within the next.
+    `safe` are the last weights at which the loss was finite. `best` is the least loss since the points or the data's
+    weight last changed, and `reviewed` what it was at the last review.
+    """
+
+    weights: Array
+    safe: Array
+    points: list[Points]
+    ended: tuple[tuple[int, str], ...] = ()
+    step: int = 0
+    optimizer: Any = None
+    data_weight: float = 1.0
+    loss: float = np.inf
+    best: float = np.inf
+    reviewed: float = np.inf
+
+    @property
+    def total(self) -> int:
+        return self.step + sum(steps for steps, _ in self.ended)
+
+    @property
+    def diverged(self) -> bool:
+        return any(reason == "diverged" for _, reason in self.ended)
+
+    def save(self) -> Record:
+        arrays = {
+            "weights": np.array(self.weights),
+            "safe": np.array(self.safe),
+            "points": [list(each) for each in self.points],
+            "optimizer": [np.array(leaf) for leaf in jax.tree.leaves(self.optimizer)],
+            "ended": [list(each) for each in self.ended],
+        }
+        return vars(self) | arrays
+
+    @classmethod
+    def load(cls, record: Record) -> "State":
+        """The optimizer's state comes back as its leaves, which `Stages.run` puts in order."""
+        points, ended = [Points(*each) for each in record["points"]], tuple(map(tuple, record["ended"]))
+        return replace(cls(**record), points=points, ended=ended)
+
+
+class Stages:
+    """The optimizers of resolved settings, in turn. Building them refuses any that cannot run."""
+
+    def __init__(self, objective: Objective, settings: Settings) -> None:
+        assert settings.optimizer and settings.sampler and settings.sampler.kind
+        self.objective, self.settings = objective, settings
+        self.stages, self.sampler = settings.optimizer, settings.sampler.kind
+        self.optimizers = [build(objective, stage) for stage in self.stages]
+
+    def first_state(self, weights: Array) -> State:
+        return State(weights, weights, sampling.draw(self.objective.groups, self.sampler, self._rng(0)))
+
+    def run(self, state: State) -> Iterator[tuple[int, State]]:
+        """Yield the stage's number and the state after each step, and once for a stage of no steps."""
+        while len(state.ended) < len(self.stages) and not state.diverged:
+            number = len(state.ended)
+            optimizer, sample = self.optimizers[number], self._sample(state)
+            first = optimizer.init(state.weights, sample)
+            if state.step:
+                first = jax.tree.unflatten(jax.tree.structure(first), jax.tree.leaves(state.optimizer))
+            state = replace(state, optimizer=first)
+            if not optimizer.steps:
+                state = end_stage(replace(state, loss=float(np.square(self._residual(state)).sum())), "steps")
+                yield number, state
+            while len(state.ended) == number:
+                state, sample = self._step(number, state, sample)
+                yield number, state
+
+    def _step(self, number: int, state: State, sample: Sample) -> tuple[State, Sample]:
+        stage, optimizer = self.stages[number], self.optimizers[number]
+        if optimizer.fresh_points and self.sampler == "uniform" and state.total:
+            state = replace(state, points=sampling.draw(self.objective.groups, "uniform", self._rng(state.total)))
+            sample = self._sample(state)
+        step = optimizer.step(state.weights, state.optimizer, sample)
+        loss = float(step.loss)
+        with np.errstate(all="ignore"):
+            moved = np.sqrt(np.square(np.asarray(step.weights) - np.asarray(state.weights)).sum())
+        if not np.isfinite(loss + moved):
+            return end_stage(
+                replace(state, weights=state.weights if np.isfinite(loss) else state.safe), "diverged"
+            ), sample
+        state = replace(state, weights=step.weights, safe=state.weights, optimizer=step.state, step=state.step + 1)
+        state = replace(state, loss=loss, best=min(loss, state.best))
+        if state.step >= optimizer.steps:
+            return end_stage(state, "steps"), sample
+        if stage.tolerance is not None and moved <= stage.tolerance:
+            return end_stage(state, "tolerance"), sample
+        if step.finished or state.step % optimizer.window == 0:
+            return self._review(number, state, sample, step.finished)
+        return state, sample
+
+    def _review(self, number: int, state: State, sample: Sample, finished: bool) -> tuple[State, Sample]:
+        """Lower the weight of the data, stop on a stall, or move the points to where the residual is large."""
+        stage, optimizer = self.stages[number], self.optimizers[number]
+        left, done = 1.0 if finished else state.best / (state.reviewed or 1.0), state.step / optimizer.steps
+        if (left > _SLOW or done >= 0.4) and self._data_pull(state):
+            state = replace(state, data_weight=max(state.data_weight / 10, _LEAST_DATA_WEIGHT))
+        # A first-order method's loss is noisy, and falls again as its rate decays.
+        elif finished or (left > _STALLED and stage.steps is None and not optimizer.fresh_points):
+            return end_stage(state, "stalled"), sample
+        elif self.sampler == "residual" and state.step + optimizer.window <= optimizer.steps:
+            points = sampling.draw_by_residual(
+                self.objective.groups, lambda at: self._residual(replace(state, points=at)), self._rng(state.total)
+            )
+            state = replace(state, points=points)
+        else:
+            return replace(state, reviewed=state.best), sample
+        sample = self._sample(state)
+        if getattr(optimizer, "restarts", False):
+            state = replace(state, optimizer=optimizer.init(state.weights, sample))
+        return replace(state, best=np.inf, reviewed=float(np.square(self._residual(state)).sum())), sample
+
+    def _data_pull(self, state: State) -> bool:
+        """Whether the data hold more of the loss than the terms do, and their weight is ours to lower."""
+        given = self.settings.weights and "data" in self.settings.weights.model_fields_set
+        if given or not self.objective.problem.data or state.data_weight <= 1.01 * _LEAST_DATA_WEIGHT:
+            return False
+        squares = np.square(self._residual(state))
+        misfit = sum(squares[group.rows].sum() for group in self.objective.groups if group.kind == "data")
+        return bool(misfit > squares.sum() / 2)
+
+    def _residual(self, state: State) -> Array:
+        return np.asarray(self.objective.residual(state.weights, self._sample(state)))
+
+    def _sample(self, state: State) -> Sample:
+        return self.objective.sample(state.points, state.data_weight)
+
+    def _rng(self, total: int) -> np.random.Generator:
+        return np.random.default_rng([self.settings.seed, 1, total])
+
+
+def end_stage(state: State, reason: str) -> State:
+    ended = (*state.ended, (state.step, reason))
+    return replace(state, ended=ended, step=0, optimizer=None, best=np.inf, reviewed=np.inf)

@@ -1,1 +1,0 @@
-"""Equations and conditions, compiled: residuals, linearisations and scales."""

@@ -1,1 +1,0 @@
-"""Optimizers, and the linear algebra behind them."""

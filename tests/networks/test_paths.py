@@ -1,0 +1,118 @@
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+
+from neuralpde.forms.scales import rms
+from neuralpde.forms.solution import Solution
+from neuralpde.geometry.place import scatter
+from neuralpde.language import calculus, long_calculus, nodes
+from neuralpde.language.evaluate import evaluate, geometric
+from neuralpde.networks.dimensions import estimate as path_estimate
+from neuralpde.networks.dimensions.estimate import estimate_along_paths
+from neuralpde.problem.load import config_from
+
+CUBE = {"range": [0, 1], "dim": 6}
+HEAT = {
+    "domain": {"t": [0, 1], "x": CUBE},
+    "equations": ["u_t = laplace(u)/4"],
+    "conditions": ["u(0, x) = sum(sin(2*x))", "u = exact(u) on boundary"],
+    "exact": {"u": "exp(-t)*sum(sin(2*x))"},
+}
+BACKWARD = {
+    "domain": {"t": [0, 1], "x": {"normal": {"mean": 0, "std": 1}, "dim": 6}},
+    "define": {"L": "u_t + trace((ones(6, 6) + eye(6)) @ hessian(u))/8 - dot(grad(u), grad(u)) - u"},
+    "equations": ["L = exact(L)"],
+    "conditions": ["u(1, x) = cos(mean(x) + 1)"],
+    "exact": {"u": "cos(mean(x) + t)"},
+}
+ROBIN = {
+    "domain": {"x": CUBE},
+    "equations": ["laplace(u) - 10*u = exact(laplace(u) - 10*u)"],
+    "conditions": ["dn(u) + 2*u = exact(dn(u) + 2*u) on boundary"],
+    "exact": {"u": "sum(x^2)"},
+}
+BALL = {
+    "domain": {"x": {"range": [-1, 1], "dim": 6}},
+    "shapes": {"B": {"ball": {"center": 0, "radius": 1}}},
+    "region": "B",
+    "equations": ["-laplace(u) = 12"],
+    "conditions": ["u = 0 on boundary"],
+    "exact": {"u": "1 - sum(x^2)"},
+}
+SCALARS = {
+    "domain": {name: [0, 1] for name in "txyzw"},
+    "periodic": ["w"],
+    "equations": ["u_t + u_w = u_xx + u_xy + u_yy + u_zz"],
+    "conditions": ["u(0, x, y, z, w) = x*y + sin(2*pi*w)", "u = exact(u) on boundary"],
+    "exact": {"u": "x*y + t + sin(2*pi*(w - t))"},
+}
+
+
+@dataclass
+class Formula:
+    """A field given by a closed form, whose jets come from the language's own calculus."""
+
+    problem: object
+    text: str
+
+    def jets(self, points, wanted, xp=np):
+        found = {}
+        for jet in wanted:
+            (value,), shape = self.problem.parse(self.text).values(), points.shape[:1]
+            for column in jet.along:
+                value = calculus.total_derivative(value, column)
+            if isinstance(jet.operator, nodes.Gradient):
+                value, shape = long_calculus.gradient(value, jet.operator.columns), (6, *shape)
+            elif jet.operator:
+                matrix = jet.operator.matrix and np.array(jet.operator.matrix)
+                value = long_calculus.laplacian(value, jet.operator.columns, matrix)
+            found[jet] = xp.broadcast_to(evaluate(value, lambda node: geometric(node, points, None), xp), shape)
+        return found
+
+
+@pytest.fixture(autouse=True)
+def fewer_paths(monkeypatch):
+    monkeypatch.setattr(path_estimate, "_CANDIDATES", 512)
+    monkeypatch.setattr(path_estimate, "_STARTS", 64)
+    monkeypatch.setattr(path_estimate, "_PATHS", 4)
+
+
+def estimate_and_truth(pde, error):
+    problem = config_from({"pde": pde}).problem
+    solution = Solution(problem, Formula(problem, f"{pde['exact']['u']} + 1e-3*({error})"), np.zeros(0))
+    points, part = scatter(problem.inside, 4000).coordinates, problem.unknowns[0].parts[0]
+    truth = rms(solution.evaluate(part.value - part.exact, points)) / rms(solution.evaluate(part.exact, points))
+    return estimate_along_paths(solution, 0)["u"], truth
+
+
+@pytest.mark.parametrize(
+    ("pde", "error"),
+    [
+        (HEAT, "sin(3*sum(x) + t)"),
+        (HEAT, "t"),
+        (BACKWARD, "(1 - t)*cos(x[1])"),
+        (ROBIN, "1 + x[2]"),
+        (BALL, "1 - sum(x^2)"),
+        (SCALARS, "t*x*(1 - x)*y*(1 - y)"),
+    ],
+)
+def test_estimate_is_close_to_a_known_error(pde, error):
+    estimate, truth = estimate_and_truth(pde, error)
+    assert 0.8 < estimate / truth < 2
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"conditions": HEAT["conditions"][:1]},
+        {"conditions": HEAT["conditions"][1:]},
+        {"conditions": [HEAT["conditions"][0], "u = exact(u) on boundary where x[3] > 0"]},
+        {"conditions": ["u(1, x) = exp(-1)*sum(sin(2*x))", HEAT["conditions"][1]]},
+        {"equations": ["u_tt = laplace(u)/4 + 2*u"]},
+        {"equations": ["caputo(u, t, 0.5) = laplace(u)"]},
+    ],
+    ids=["no boundary", "no start", "one face free", "backward heat", "wave", "non-local"],
+)
+def test_no_estimate_where_paths_do_not_determine_the_solution(change):
+    assert estimate_and_truth(HEAT | change, "0")[0] is None
