@@ -17,11 +17,22 @@ class Fault(NamedTuple):
     message: str
 
 
+class Reached(NamedTuple):
+    """The interval of the marched axis that a run got through. Beyond it, the field only holds its last values."""
+
+    axis: int
+    lower: float
+    upper: float
+
+
 @dataclass(frozen=True)
 class Assessment:
     """A solution, a better one, and each unknown's estimated error. With a `fault`, the errors mean nothing.
 
     `noise` is the uncertainty that measurements leave in each unknown, and `standard_errors` that in each constant.
+    `perturbed` are `improved` moved by that noise: the root sum of squares of the changes that they make in a number is
+    its standard error. One standard deviation along each principal direction will do, or n random draws over √n.
+    `reached` is None if the run covered the whole domain.
     `notes` are for the user, and `method` describes what was run.
     """
 
@@ -33,3 +44,5 @@ class Assessment:
     standard_errors: Mapping[str, float | None] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     method: Record = field(default_factory=dict)
+    perturbed: tuple[Solution, ...] = ()
+    reached: Reached | None = None

@@ -18,6 +18,8 @@ class Outcome:
     `network_estimates` holds the same for the network by itself, and is empty if none was trained.
     `improved` is a better solution, kept apart: its difference from `solution` is the estimated error.
     `network` is the solution before correction, where a given network was corrected.
+    `outputs` holds None for an output at a time that was never reached, and `output_errors` each one's estimated
+    absolute error, or None where there is none to trust.
     `method` describes what was run, defaults resolved, `timings` the seconds of each phase, and `work` those of
     each kind of work within them.
     """
@@ -30,6 +32,8 @@ class Outcome:
     improved: Solution | None = None
     network: Solution | None = None
     standard_errors: Mapping[str, float | None] = field(default_factory=dict)
+    outputs: Mapping[str, float | None] = field(default_factory=dict)
+    output_errors: Mapping[str, float | None] = field(default_factory=dict)
     method: Record = field(default_factory=dict)
     timings: Mapping[str, float] = field(default_factory=dict)
     work: Mapping[str, float] = field(default_factory=dict)

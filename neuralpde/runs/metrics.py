@@ -45,7 +45,8 @@ def measure(config: Config, outcome: Outcome, seed: int) -> dict[str, Any]:
             "unknowns": unknowns,
             "fitted": solution.fitted(),
             "standard_errors": dict(outcome.standard_errors),
-            "outputs": solution.outputs(),
+            "outputs": dict(outcome.outputs) or solution.outputs(),
+            "output_errors": {name: outcome.output_errors.get(name) for name in config.problem.outputs},
             "accept": config.settings.accept,
             "scoring_seed": seed,
         }

@@ -40,6 +40,7 @@ def with_elements(network: Network | None, found: Assessment, settings: Settings
     def trusted(errors: Mapping[str, Gap]) -> dict[str, float | None]:
         return {name: None if fault else float(each.relative) for name, each in errors.items()}
 
+    outputs, better = solution.outputs(), found.improved.outputs()
     return Outcome(
         solution,
         verdict,
@@ -49,6 +50,8 @@ def with_elements(network: Network | None, found: Assessment, settings: Settings
         improved=None if fault else found.improved,
         network=network.solution if network and engine != "network" else None,
         standard_errors=found.standard_errors,
+        outputs=outputs,
+        output_errors={name: None if fault else abs(each - better[name]) for name, each in outputs.items()},
         method={"engine": engine, "device": "cpu", **(network.method if network else {}), **found.method},
     )
 
