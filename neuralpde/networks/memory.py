@@ -1,23 +1,27 @@
 """Estimates of the memory that training needs, so that a job that cannot fit is refused before it starts."""
 
-import os
-from pathlib import Path
-
 from neuralpde.errors import InputError
+from neuralpde.memory import budget, usable
 from neuralpde.networks.devices import devices
 from neuralpde.problem.settings import Network
 
-_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
-
 
 def capacity() -> int:
-    """Return how many float64 numbers training may hold."""
+    """Return how many float64 numbers the device can hold: the limit for sizes that the user chose."""
+    return (_accelerator_bytes() or usable()) // 8
+
+
+def allowance(gigabytes: float | None) -> int:
+    """Return how many float64 numbers training may hold where the sizes are ours to choose, given `stop.gigabytes`."""
+    if gigabytes is None:
+        # JAX has reserved an accelerator's memory already, so there is nothing to gain by sparing it.
+        return (_accelerator_bytes() or budget()) // 8
+    return min(int(gigabytes * 1e9) // 8, capacity())
+
+
+def _accelerator_bytes() -> int | None:
     statistics = devices()[0].client.local_devices()[0].memory_stats()
-    if statistics:
-        return statistics["bytes_limit"] // 8
-    total = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    limit = _CONTAINER_LIMIT.read_text().strip() if _CONTAINER_LIMIT.exists() else "max"
-    return int(0.8 * (total if limit == "max" else min(total, int(limit)))) // 8
+    return statistics["bytes_limit"] if statistics else None
 
 
 def require(numbers: float, what: str, fix: str) -> None:

@@ -73,10 +73,11 @@ class LossWeights(Block):
 
 
 class Stop(Block):
-    """End the solve at an estimated relative error or after a time, whichever comes first."""
+    """End the solve at an estimated relative error, after a time, or before it needs more memory than `gigabytes`."""
 
     error: Positive | None = None
     seconds: Positive | None = None
+    gigabytes: Positive | None = None
 
 
 class Settings(Block):
