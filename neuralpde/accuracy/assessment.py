@@ -32,6 +32,7 @@ class Assessment:
     `noise` is the uncertainty that measurements leave in each unknown, and `standard_errors` that in each constant.
     `perturbed` are `improved` moved by that noise: the root sum of squares of the changes that they make in a number is
     its standard error. One standard deviation along each principal direction will do, or n random draws over √n.
+    `shortfall` is how many times larger the error is than the distance to `improved`. `gaps` already includes it.
     `reached` is None if the run covered the whole domain.
     `notes` are for the user, and `method` describes what was run.
     """
@@ -46,3 +47,4 @@ class Assessment:
     method: Record = field(default_factory=dict)
     perturbed: tuple[Solution, ...] = ()
     reached: Reached | None = None
+    shortfall: float = 1.0

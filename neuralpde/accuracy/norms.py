@@ -14,6 +14,8 @@ from neuralpde.language.nodes import LONG_VECTOR
 from neuralpde.problem.model import Problem, Unknown
 
 _GRADED_SHARE, _GRADED_DECADES = 0.3, 10
+# Points are crowded at no more breaks of a column than this, as the weights cost points times breaks.
+_MOST_GRADED = 66
 
 
 class Grid(NamedTuple):
@@ -74,6 +76,7 @@ def graded_grid(problem: Problem, seed: int, count: int = 16_384) -> Grid:
     generator, count = np.random.default_rng([seed, 1]), count // 4 if columns == 1 else count
     points, density = np.empty((count, columns)), np.ones(count)
     for column, breaks in enumerate(find_breaks(problem)):
+        breaks = breaks[np.unique(np.linspace(0, len(breaks) - 1, _MOST_GRADED).round().astype(int))]
         length, graded = breaks[-1] - breaks[0], int(count * _GRADED_SHARE)
         distance = length * 10 ** (-_GRADED_DECADES * generator.random(graded))
         near = generator.choice(breaks, graded) + generator.choice([-1, 1], graded) * distance

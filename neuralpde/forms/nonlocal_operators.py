@@ -10,6 +10,7 @@ import sympy
 from neuralpde.arrays import Array
 from neuralpde.errors import InputError
 from neuralpde.forms import quadrature
+from neuralpde.forms.switches import switches
 from neuralpde.geometry.domain import Domain
 from neuralpde.geometry.place import Breaks
 from neuralpde.language import nodes
@@ -169,12 +170,3 @@ def _shared_caputo(node: nodes.Caputo, scope: Scope, quadrature_settings: Quadra
     inner.points[:, node.column] = quadrature.shared_nodes(breaks, count)[within].ravel()
     child = (stretch[:, None] * count + np.arange(count)).ravel()
     return Sum(np.repeat(pairs.row, count), shared[pairs.data - 1].ravel(), child), inner
-
-
-def switches(expression: sympy.Basic) -> list[sympy.Expr]:
-    """Return the expressions at whose zeros this one may have a jump or a kink."""
-    found = [test.lhs - test.rhs for test in expression.atoms(sympy.core.relational.Relational)]
-    found += [each.args[0] for each in expression.atoms(sympy.Abs, sympy.sign, sympy.Heaviside)]
-    for extreme in expression.atoms(sympy.Max, sympy.Min):
-        found += [a - b for index, a in enumerate(extreme.args) for b in extreme.args[:index]]
-    return sorted(found, key=sympy.default_sort_key)

@@ -7,14 +7,13 @@ import sympy
 
 from neuralpde.arrays import Array
 from neuralpde.forms.form import Batch, form_of
-from neuralpde.forms.nonlocal_operators import QuadratureSettings, switches
+from neuralpde.forms.breaks import all_breaks
+from neuralpde.forms.nonlocal_operators import QuadratureSettings
+from neuralpde.forms.sources import NarrowSources
 from neuralpde.geometry.place import scatter
 from neuralpde.language import nodes
 from neuralpde.language.calculus import every_node
-from neuralpde.language.evaluate import at_points
 from neuralpde.problem.model import Problem
-
-_MOST_BREAKS = 64
 
 
 @dataclass(frozen=True)
@@ -22,8 +21,10 @@ class Structure:
     """`orders` is (components, columns): the highest derivative that the equations take.
 
     `breaks` holds, for each column, its ends and the values between where the data jump or a shape has a flat face.
-    A `free_boundary` is a kink whose place depends on the solution, so that no box can be cut along it.
+    A `free_boundary` is a kink whose place depends on the solution, so that no element can be cut along it.
     `march` is the column along which nothing depends on what comes later, if there is one, going out from `origin`.
+    `sources` finds what is narrow between the breaks. If the data jump too often for `breaks` to hold every jump,
+    `unlisted` says so, and no answer can be trusted.
     """
 
     orders: Array
@@ -33,6 +34,8 @@ class Structure:
     free_boundary: bool
     march: int | None
     origin: float
+    sources: NarrowSources
+    unlisted: str
 
 
 def find_structure(problem: Problem) -> Structure:
@@ -47,7 +50,14 @@ def find_structure(problem: Problem) -> Structure:
         # The smoothness prior on a recovered function takes its second derivatives.
         if problem.data and component.of:
             orders[index, list(component.of)] = np.maximum(orders[index, list(component.of)], 2)
-    return Structure(orders, find_breaks(problem), linear, local, free_boundary, *_march(problem))
+    march, origin = _march(problem)
+    breaks, unlisted = all_breaks(problem, march)
+    return Structure(orders, breaks, linear, local, free_boundary, march, origin, NarrowSources(problem), unlisted)
+
+
+def find_breaks(problem: Problem) -> list[Array]:
+    """Return, for each column, its ends and the values between at which the solution may be rough."""
+    return all_breaks(problem, problem.domain.time)[0]
 
 
 def derivative_orders(problem: Problem) -> Array:
@@ -57,48 +67,6 @@ def derivative_orders(problem: Problem) -> Array:
             counts = [jet.order_in(column) for column in range(orders.shape[1])]
             orders[jet.component] = np.maximum(orders[jet.component], counts)
     return orders
-
-
-def find_breaks(problem: Problem) -> list[Array]:
-    """Return, for each column, its ends and the values between at which the solution may be rough."""
-    axes = problem.domain.axes
-    found: list[list[float]] = [[] for _ in axes]
-    for term in problem.terms:
-        for column, planes in term.place.planes.items():
-            # A lone point needs no cut: any box can hold it.
-            found[column] += planes if term.place.codimension < 2 or column == problem.domain.time else []
-        inner = [nodes.operand(node) for node in every_node(term.residual, nodes.NONLOCAL)]
-        for switch in (each for expression in [term.residual, *inner] for each in switches(expression)):
-            read = [leaf.node for leaf in switch.atoms(nodes.Leaf)]
-            if len(read) == 1 and isinstance(read[0], nodes.Coordinate) and isinstance(read[0].column, int):
-                found[read[0].column] += _zeros(switch, problem, read[0].column)
-    breaks = []
-    for axis, values in zip(axes, found, strict=True):
-        kept: list[float] = []
-        gap = 1e-13 * (axis.upper - axis.lower)
-        for value in values:
-            if axis.lower + gap < value < axis.upper - gap and all(abs(value - other) > gap for other in kept):
-                kept.append(value)
-        breaks.append(np.sort([axis.lower, *kept[:_MOST_BREAKS], axis.upper]))
-    return breaks
-
-
-def _zeros(expression: sympy.Expr, problem: Problem, column: int) -> list[float]:
-    """Return where an expression of one column changes sign, by a scan and bisection."""
-
-    def sign(values: Array) -> Array:
-        return np.sign(at_points(expression, np.tile(values[:, None], len(problem.domain.axes))))
-
-    grid = np.linspace(problem.domain.lower[column], problem.domain.upper[column], 4097)
-    signs = sign(grid)
-    grid, signs = grid[np.abs(signs) == 1], signs[np.abs(signs) == 1]
-    changes = np.flatnonzero(signs[1:] != signs[:-1])
-    low, high = grid[changes], grid[changes + 1]
-    for _ in range(60 if len(changes) else 0):
-        middle = (low + high) / 2
-        before = sign(middle) == signs[changes]
-        low, high = np.where(before, middle, low), np.where(before, high, middle)
-    return high.tolist()
 
 
 def _march(problem: Problem) -> tuple[int | None, float]:

@@ -1,0 +1,125 @@
+"""Where an expression jumps or has a kink: at a `where`, `abs`, `max` or `floor`, or at a table's row."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+import sympy
+from jaxtyping import Float
+
+from neuralpde.arrays import Array
+from neuralpde.forms.intervals import Interval, enclose
+from neuralpde.language import nodes
+from neuralpde.language.evaluate import evaluate
+
+MOST_CHANGES = 100_000
+"""More changes of one switch than this are not listed."""
+
+# Each round of the search cuts the undecided intervals into this many, and the rounds take them down to rounding.
+_SECTIONS, _ROUNDS = 16, 15
+# A row is smooth if the piece before it, carried on, predicts the next piece to this share of the table's range.
+_SMOOTH_ROW = 1e-7
+
+
+@dataclass(frozen=True)
+class Switch:
+    """Something changes where `argument` passes one of the `levels`, or a whole number if they are None.
+
+    Unless it `jumps`, the value is continuous there. The levels of a table are its rough rows, the roughest first.
+    """
+
+    argument: sympy.Expr
+    levels: tuple[float, ...] | None = (0.0,)
+    jumps: bool = True
+    of_table: bool = False
+
+    def side(self, values: Array) -> Array:
+        """Return a number that rises at each level. To be on a level is a side of its own, as tests tell < from <=."""
+        if self.levels is None:
+            return np.floor(values)
+        levels = np.sort(self.levels)
+        return np.searchsorted(levels, values, "left") + np.searchsorted(levels, values, "right")
+
+    def distance(self, values: Array) -> Array:
+        """Return how far each value is from the nearest level."""
+        if self.levels is None:
+            return np.abs(values - np.round(values))
+        levels = np.sort(self.levels)
+        above = np.searchsorted(levels, values)
+        return np.minimum(*(np.abs(values - levels.take(each, mode="clip")) for each in (above - 1, above)))
+
+
+class Changes(NamedTuple):
+    """The sorted values at which a switch changes. Unless `complete`, there were too many to list."""
+
+    values: Float[Array, " changes"]
+    complete: bool
+
+
+@lru_cache(maxsize=512)
+def switches_in(expression: sympy.Basic) -> tuple[Switch, ...]:
+    """Return an expression's switches in a fixed order. It does not look inside non-local nodes."""
+    found = [Switch(test.lhs - test.rhs) for test in expression.atoms(sympy.core.relational.Relational)]
+    found += [Switch(each.args[0]) for each in expression.atoms(sympy.sign, sympy.Heaviside)]
+    found += [Switch(each.args[0], jumps=False) for each in expression.atoms(sympy.Abs)]
+    for extreme in expression.atoms(sympy.Max, sympy.Min):
+        found += [Switch(a - b, jumps=False) for index, a in enumerate(extreme.args) for b in extreme.args[:index]]
+    found += [Switch(each.args[0], None) for each in expression.atoms(sympy.floor, sympy.ceiling)]
+    found += [Switch(each.args[0] / each.args[1], None) for each in expression.atoms(sympy.Mod)]
+    for call in expression.atoms(nodes.Interpolate):
+        if rows := _rough_rows(call.args[0].node):
+            found.append(Switch(call.args[1], rows, jumps=False, of_table=True))
+    return tuple(sorted(set(found), key=lambda each: (sympy.default_sort_key(each.argument), str(each.levels))))
+
+
+def switches(expression: sympy.Basic) -> list[sympy.Expr]:
+    """Return the expressions at whose zeros this one may have a jump or a kink."""
+    return [each.argument for each in switches_in(expression) if each.levels == (0.0,) and not each.of_table]
+
+
+@lru_cache(maxsize=512)
+def changes(switch: Switch, lower: float, upper: float) -> Changes:
+    """Return every change of a switch whose argument reads one variable, however close together they lie.
+
+    An interval is dropped once its bounds show that the argument stays on one side, and is cut up otherwise.
+    """
+
+    def values_at(points: Array) -> Array:
+        return np.broadcast_to(evaluate(switch.argument, lambda node: points), points.shape)
+
+    def cut_up(ends: Interval) -> Interval:
+        cuts = np.linspace(*ends, _SECTIONS + 1, axis=1)
+        low, high = cuts[:, :-1].ravel(), cuts[:, 1:].ravel()
+        return Interval(low[low < high], high[low < high])
+
+    def differ(first: Any, second: Any) -> Array:
+        return np.broadcast_to(switch.side(first) != switch.side(second), ends.low.shape)
+
+    ends = Interval(np.array([lower]), np.array([upper]))
+    for _ in range(_ROUNDS):
+        ends = cut_up(ends)
+        undecided = differ(*enclose(switch.argument, lambda node: ends))  # noqa: B023
+        if undecided.sum() > MOST_CHANGES:
+            # Loose bounds can leave a whole stretch undecided. Then only the samples can tell.
+            undecided = differ(*map(values_at, ends))
+            if undecided.sum() > MOST_CHANGES:
+                return Changes(np.zeros(0), False)
+        ends = Interval(ends.low[undecided], ends.high[undecided])
+        if not undecided.any():
+            break
+    before, after = map(values_at, ends)
+    nearer = np.where(switch.distance(before) < switch.distance(after), *ends)
+    found = np.where((ends.low <= 0) & (ends.high >= 0), 0.0, nearer)
+    return Changes(np.unique(found[differ(before, after) & ~np.isnan(before + after)]), True)
+
+
+def _rough_rows(table: nodes.Table) -> tuple[float, ...]:
+    """Return the inner knots at which a table does not go on as the same polynomial, the roughest first."""
+    knots, widths = table.knots, np.diff(table.knots)
+    reach = np.minimum(widths[:-1], widths[1:]) * np.array([[-1], [-0.5], [0], [0.5], [1]])
+    before = np.polynomial.polynomial.polyval(widths[:-1] + reach, table.coefficients[::-1, :-1], tensor=False)
+    after = np.polynomial.polynomial.polyval(reach, table.coefficients[::-1, 1:], tensor=False)
+    roughness = np.abs(before - after).max(axis=0, initial=0)
+    order = np.argsort(-roughness, kind="stable")
+    return tuple(knots[1:-1][order][roughness[order] > _SMOOTH_ROW * np.ptp(table.coefficients[-1])].tolist())
