@@ -1,10 +1,10 @@
 ENV := .venv/.installed
 PYTHON := .venv/bin/python
 
-.PHONY: example install test lint tables table1 triangle-tables trust acceptance records
+.PHONY: example install test wheels lint tables table1 triangle-tables trust acceptance records
 
 example: $(ENV)
-	.venv/bin/neuralpde train configs/table1/wave_sine.yaml
+	.venv/bin/neuralpde train configs/deep_galerkin.yaml
 
 install: $(ENV)
 
@@ -15,6 +15,11 @@ $(ENV): pyproject.toml
 
 test: $(ENV)
 	$(PYTHON) -m pytest --quiet --numprocesses 2
+
+# The newest and the lowest versions that we declare. It needs micromamba, for the Pythons.
+wheels: $(ENV)
+	.ci/wheel '<3.16' highest
+	.ci/wheel '=3.11' lowest-direct
 
 lint: $(ENV)
 	.venv/bin/ruff check .

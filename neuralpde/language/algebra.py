@@ -11,11 +11,13 @@ from contextvars import ContextVar
 from functools import lru_cache, reduce
 from typing import Any
 
+import numpy as np
 import sympy
 from sympy.functions.elementary.piecewise import ExprCondPair
 
 from neuralpde.errors import InputError
 from neuralpde.language import nodes
+from neuralpde.language.array_functions import function_named
 
 MAX_SIZE = 100_000
 MAX_DEPTH = 100
@@ -102,26 +104,14 @@ class Piecewise(sympy.Piecewise):
         return sympy.Basic.__new__(cls, *kept) if kept else sympy.nan
 
 
-def _erfcx(x: float) -> float:
-    from scipy.special import erfcx
-
-    return erfcx(x)
-
-
-def _mittag_leffler(a: float, b: float, z: float) -> float:
-    from pymittagleffler import mittag_leffler
-
-    return mittag_leffler(z, a, b).real
-
-
 _ON_FLOATS: dict[Any, Callable[..., float]] = {
     sympy.Add: lambda *terms: math.fsum(terms),
     sympy.Mul: lambda *factors: reduce(operator.mul, factors, 1.0),
     sympy.Pow: math.pow,
     sympy.gamma: math.gamma,
     sympy.erfc: math.erfc,
-    nodes.Erfcx: _erfcx,
-    nodes.MittagLeffler: _mittag_leffler,
+    nodes.Erfcx: function_named("Erfcx", np),
+    nodes.MittagLeffler: function_named("MittagLeffler", np),
 }
 _NOT_FINITE = (
     "this is not a finite real number",

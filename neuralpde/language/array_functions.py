@@ -1,7 +1,7 @@
 """The array function behind each SymPy function."""
 
 from collections.abc import Callable
-from functools import cache, reduce
+from functools import cache, partial, reduce
 from importlib import import_module
 
 import numpy as np
@@ -50,12 +50,13 @@ def function_named(name: str, xp: Namespace) -> Callable[..., Array]:
         "DiracDelta": lambda x, order=0: xp.zeros_like(x),
         "polygamma": lambda order, x: special(xp).polygamma(int(order), x),
         "Erfcx": lambda x: special(xp).erfcx(x),
-        "MittagLeffler": _mittag_leffler,
+        "MittagLeffler": partial(_mittag_leffler, xp),
     }
     return others[name]
 
 
-def _mittag_leffler(a: Array, b: Array, z: Array) -> Array:
-    from pymittagleffler import mittag_leffler
+def _mittag_leffler(xp: Namespace, a: float, b: float, z: Array) -> Array:
+    # It needs SciPy's special functions, which are slow to import.
+    from neuralpde.language.mittag_leffler import mittag_leffler
 
-    return np.vectorize(lambda a, b, z: mittag_leffler(z, a, b).real, otypes=[float])(a, b, z)
+    return mittag_leffler(a, b, z, xp)

@@ -87,4 +87,9 @@ def _interpolate(table: nodes.Table, x: Array, order: int, xp: Namespace) -> Arr
     knots = xp.asarray(table.knots)
     piece = xp.clip(xp.searchsorted(knots, x, side="right") - 1, 0, len(knots) - 2)
     coefficients = np.polynomial.polynomial.polyder(table.coefficients[::-1], order)[::-1]
-    return reduce(lambda value, row: value * (x - knots[piece]) + xp.asarray(row)[piece], coefficients, 0.0)
+    value = reduce(lambda value, row: value * (x - knots[piece]) + xp.asarray(row)[piece], coefficients, 0.0)
+    if order or table.last is None:
+        return value
+    # Added rather than chosen, so that JAX still finds the slope there.
+    shortfall = table.last - np.polyval(table.coefficients[:, -1], table.knots[-1] - table.knots[-2])
+    return value + xp.where(x == knots[-1], shortfall, 0.0)

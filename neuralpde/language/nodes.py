@@ -142,12 +142,18 @@ class LongArray:
 
 @dataclass(frozen=True)
 class Table:
-    """A piecewise polynomial, laid out as in `scipy.interpolate.PPoly`. It is the first argument of `Interpolate`."""
+    """A piecewise polynomial, laid out as in `scipy.interpolate.PPoly`. It is the first argument of `Interpolate`.
+
+    `last` is the value at the last knot, on which a step does not end and a cubic ends only to rounding.
+    `rough_order` is the lowest derivative that may jump at a knot: 0 for steps, 1 for straight lines.
+    """
 
     name: str
     knots: Any = field(compare=False, repr=False)
     coefficients: Any = field(compare=False, repr=False)
     digest: str = ""
+    last: float | None = field(default=None, compare=False, repr=False)
+    rough_order: int | None = field(default=None, compare=False, repr=False)
 
 
 NONLOCAL = (Moved, Integral, PlaceIntegral, Caputo)

@@ -12,6 +12,7 @@ from neuralpde.language.algebra import ONE, node_of
 from neuralpde.language.complex_numbers import Scalar
 from neuralpde.language.nodes import Leaf
 from neuralpde.language.scope import Scope, Variable
+from neuralpde.language.table_jumps import with_jumps_shown
 from neuralpde.language.values import Hessian, Long, Value, each, shape
 
 MAX_ORDER = 12
@@ -30,6 +31,7 @@ def derivative(scope: Scope, value: Value, column: int) -> Value:
             )
         if any(len(jet.along) >= MAX_ORDER for jet in calculus.every_node(part, nodes.Jet)):
             raise InputError(f"a derivative can have order {MAX_ORDER} at most", "Write the equation as a system.")
+        part = with_jumps_shown(part, lambda argument: column in scope.columns_read(argument))
         if _holds(scope, part, JUMPS, {column}):
             return Leaf(calculus.Slope(part, column))
         return calculus.total_derivative(part, column)

@@ -44,8 +44,9 @@ class Declarations:
         self._declare_definitions()
         for index, name in enumerate(pde.fit):
             self.scope.declare(name, nodes.Constant(index), at("fit", name))
-        for name, written in pde.tables.items():
-            table = read_table(name, locate(written), [*pde.domain, *pde.unknowns, *pde.parameters], at("tables", name))
+        arguments = [*pde.domain, *pde.unknowns, *pde.parameters]
+        for name, entry in pde.tables.items():
+            table = read_table(name, locate(entry.file), entry.join, arguments, at("tables", name))
             self.scope.declare(name, table, at("tables", name))
         self._declare_variables()
         self._declare_unknowns()

@@ -1,7 +1,7 @@
 """The shape of a problem file. Formulas stay text here."""
 
 import difflib
-from typing import Annotated, Any, get_args
+from typing import Annotated, Any, Literal, get_args
 
 from pydantic import BaseModel, BeforeValidator, Field, ValidationError, WithJsonSchema
 from pydantic.functional_validators import PlainValidator
@@ -101,6 +101,14 @@ class Data(Block):
     sigma: Any = Field(None, description="The noise: a number, a column's heading, or one of these for each heading.")
 
 
+Join = Literal["monotone", "linear", "step", "spline"]
+
+
+class Table(Block):
+    file: str
+    join: Join = Field("monotone", description="How rows are joined. Only a spline can overshoot them.")
+
+
 DataFiles: Any = _list_of(Annotated[Data, _short_for("file", Data | str)])
 
 
@@ -114,7 +122,7 @@ class Pde(Block):
         Field({"u": {}}, min_length=1, validate_default=True)
     )
     define: dict[str, Formulas] = Field({}, description="Named constants, expressions, matrices and functions.")
-    tables: dict[str, str] = Field({}, description="Functions given as CSV files.")
+    tables: dict[str, Annotated[Table, _short_for("file", Table | str)]] = Field({}, description="Functions given as CSV files.")
     parameters: dict[str, Range] = Field({}, description="Ranges over which one run solves the whole family.")
     fit: dict[str, Annotated[Fit, _short_for("guess", Fit | float | str)]] = Field({}, description="Unknown constants.")
     periodic: Texts = Field([], description="Variables in which the solution repeats.")

@@ -7,7 +7,12 @@ Content = dict[str, Any]
 
 def upgraded_settings(settings: Content, format_number: int) -> Content:
     """Return the content of settings.json."""
-    return settings
+    pde = settings["document"]["pde"]
+    if format_number > 1 or not pde.get("tables"):
+        return settings
+    # Format 1 joined every table by a spline.
+    tables = {name: {"file": file, "join": "spline"} if isinstance(file, str) else file for name, file in pde["tables"].items()}
+    return settings | {"document": settings["document"] | {"pde": pde | {"tables": tables}}}
 
 
 def upgraded_metrics(metrics: Content) -> Content:
@@ -20,7 +25,8 @@ def upgraded_metrics(metrics: Content) -> Content:
     corrected = "correction" in metrics["timings"]
     engine = "network+elements" if corrected else "network" if "network" in method else "elements" if method else None
 
-    def with_network_figures(figures: Content) -> Content:
+    def with_new_figures(figures: Content) -> Content:
+        figures = figures | {"estimated_against_variation": None}
         if engine != "network":
             return figures | {"estimated_network_relative_l2": None}
         return figures | {
@@ -28,8 +34,12 @@ def upgraded_metrics(metrics: Content) -> Content:
             "estimated_network_relative_l2": figures["estimated_relative_l2"],
         }
 
-    unknowns = {name: with_network_figures(each) for name, each in metrics["unknowns"].items()}
-    return with_network_figures(metrics) | {"unknowns": unknowns, "method": {"engine": engine, **method}}
+    unknowns = {name: with_new_figures(each) for name, each in metrics["unknowns"].items()}
+    return with_new_figures(metrics) | {
+        "unknowns": unknowns,
+        "output_errors": dict.fromkeys(metrics["outputs"]),
+        "method": {"engine": engine, **method},
+    }
 
 
 def upgraded_record(record: Content) -> Content:
