@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
-from functools import cache, cached_property
-from itertools import product
+from functools import cache
 
 import numpy as np
 
 from neuralpde.arrays import Array, Namespace, Record
 from neuralpde.elements.basis import Basis
+from neuralpde.elements.boxes import Mesh
 from neuralpde.forms.field import Jets
 from neuralpde.geometry.domain import Domain
 from neuralpde.language.nodes import Jet
@@ -16,25 +16,15 @@ from neuralpde.language.nodes import Jet
 # Points are evaluated in chunks with about this many basis values, which stay in the cache.
 _CHUNK_VALUES = 120_000
 
-# How far beside a point its element is looked for, as shares of the mesh's extent.
-_RIM_REACHES = (5e-12, 5e-9, 5e-6)
 basis_of = cache(Basis)
 
 
 @dataclass(frozen=True)
-class ElementField:
-    """Boxes that do not overlap, each with the weights of its own basis functions.
+class ElementField(Mesh):
+    """A mesh with the (elements, components, functions) `weights` of each element's own basis functions."""
 
-    `weights` is (elements, components, functions). `periods` is zero for an axis that is not periodic, and `origin` is
-    where a period starts.
-    """
-
-    lower: Array
-    upper: Array
     weights: Array
     degree: int
-    origin: Array
-    periods: Array
 
     @classmethod
     def constant(cls, domain: Domain, lower: Array, upper: Array, values: Array, degree: int) -> "ElementField":
@@ -43,19 +33,11 @@ class ElementField:
         weights = np.zeros((len(lower), len(values), basis_of(len(lengths), degree).size))
         weights[:, :, 0] = values
         periodic = np.array([variable.periodic for variable in domain.axes])
-        return cls(lower, upper, weights, degree, domain.lower, periodic * lengths)
-
-    def __len__(self) -> int:
-        return len(self.lower)
+        return cls(lower, upper, domain.lower, periodic * lengths, weights, degree)
 
     @property
     def basis(self) -> Basis:
         return basis_of(len(self.origin), self.degree)
-
-    @cached_property
-    def edges(self) -> list[Array]:
-        """For each axis, every value at which some element ends."""
-        return [np.unique(each) for each in np.vstack([self.lower, self.upper]).T]
 
     def jets(self, points: Array, wanted: Sequence[Jet], xp: Namespace = np) -> Jets:
         step = _CHUNK_VALUES // self.basis.size
@@ -84,30 +66,6 @@ class ElementField:
         lower, half = xp.asarray(self.lower)[elements], xp.asarray((self.upper - self.lower) / 2)[elements]
         return self.basis.tables(points - lower - half, half, orders, xp)
 
-    def wrap(self, points: Array, xp: Namespace = np) -> Array:
-        """Move points into the first period, which makes the field exactly periodic."""
-        if not self.periods.any():
-            return points
-        turns = xp.floor((points - self.origin) / np.where(self.periods > 0, self.periods, np.inf))
-        return points - turns * self.periods
-
-    def locate(self, points: Array, xp: Namespace = np) -> Array:
-        """Return the element of each point: the later of two on a face, and -1 where there is none."""
-
-        def look_up(nudge: Array) -> Array:
-            cells = (
-                xp.searchsorted(each[1:-1], points[:, j] + nudge[j], side="right") for j, each in enumerate(self.edges)
-            )
-            return xp.asarray(self._element_of_cell)[tuple(cells)]
-
-        elements = look_up(0 * self.origin)
-        # A point on the rim of a hole belongs to the element beside it.
-        for reach, *signs in product(_RIM_REACHES, *[(-1, 1)] * points.shape[1]) if self._has_holes else ():
-            if xp is np and elements.min(initial=0) >= 0:
-                break
-            elements = xp.where(elements < 0, look_up(reach * np.array(signs) * self._extent), elements)
-        return elements
-
     def take(self, elements: Array) -> "ElementField":
         return replace(self, lower=self.lower[elements], upper=self.upper[elements], weights=self.weights[elements])
 
@@ -129,20 +87,3 @@ class ElementField:
     @classmethod
     def load(cls, record: Record) -> "ElementField":
         return cls(**{each.name: record[each.name] for each in fields(cls)})
-
-    @cached_property
-    def _element_of_cell(self) -> Array:
-        table = np.full([len(each) - 1 for each in self.edges], -1, np.int32)
-        first = np.column_stack([np.searchsorted(each, self.lower[:, j]) for j, each in enumerate(self.edges)])
-        last = np.column_stack([np.searchsorted(each, self.upper[:, j]) for j, each in enumerate(self.edges)])
-        for element, (start, stop) in enumerate(zip(first.tolist(), last.tolist(), strict=True)):
-            table[tuple(map(slice, start, stop))] = element
-        return table
-
-    @cached_property
-    def _has_holes(self) -> bool:
-        return bool(self._element_of_cell.min() < 0)
-
-    @cached_property
-    def _extent(self) -> Array:
-        return self.upper.max(axis=0) - self.lower.min(axis=0)

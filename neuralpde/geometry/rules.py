@@ -21,10 +21,15 @@ def gauss(count: int) -> Rule:
 
 
 @cache
-def gauss_for_roots(count: int) -> Rule:
-    """Return the Gauss rule in s, where x = sin²(πs/2). It converges quickly with a square root at either end."""
+def gauss_for_roots(count: int, times: int = 1) -> Rule:
+    """Return the Gauss rule in s, where x = sin²(πs/2). It converges quickly with a square root at either end.
+
+    Substituting several `times` suits any power, but loses more to rounding.
+    """
     nodes, weights = gauss(count)
-    return np.sin(np.pi * nodes / 2) ** 2, weights * np.pi / 2 * np.sin(np.pi * nodes)
+    for _ in range(times):
+        nodes, weights = np.sin(np.pi * nodes / 2) ** 2, weights * np.pi / 2 * np.sin(np.pi * nodes)
+    return nodes, weights
 
 
 def lattice(values: Sequence[Array]) -> Array:
