@@ -27,12 +27,13 @@ def cavity(modes: int = 56) -> Table:
         rise = np.polynomial.Polynomial([0, 0, -1, 1]).deriv(dy)(at)  # Clamped, but for a unit slope at the lid.
         return basis[dx] @ (inner @ basis[dy].T + np.outer(lid, rise))
 
-    def block(weight: Array, test: tuple[int, int], trial: tuple[int, int]) -> Array:
+    def block(weight: Array | float, test: tuple[int, int], trial: tuple[int, int]) -> Array:
         x, y = (np.einsum("qi,qk->qik", clamped[a], clamped[b]) for a, b in zip(test, trial, strict=True))
         return np.einsum("pik,pq,qjl->ijkl", x, weight * area, y, optimize=True).reshape(modes**2, modes**2)
 
     for iteration in range(40):
         u, v, laplacian = psi(nodes, 0, 1), -psi(nodes, 1, 0), psi(nodes, 2, 0) + psi(nodes, 0, 2)
+        tests: dict[tuple[int, int], Array | float]
         tests = {(2, 0): VISCOSITY, (0, 2): VISCOSITY, (1, 0): u, (0, 1): v}
         residual = sum(clamped[dx].T @ (area * laplacian * own) @ clamped[dy] for (dx, dy), own in tests.items())
         if iteration < 3:  # By then the Jacobian has settled.

@@ -14,7 +14,12 @@ TIMES, PLACES = 51, 256
 
 def allen_cahn(modes: int = 8192, steps: int = 4000) -> Table:
     return _evolve(
-        lambda x: x**2 * np.cos(np.pi * x), lambda k: 5 - 1e-4 * k**2, lambda k: -5.0, lambda u: u * u * u, modes, steps
+        lambda x: x**2 * np.cos(np.pi * x),
+        lambda k: 5 - 1e-4 * k**2,
+        lambda k: np.full_like(k, -5.0),
+        lambda u: u * u * u,
+        modes,
+        steps,
     )
 
 

@@ -7,7 +7,7 @@ from benchmarks.solutions.grids import Table, on_grid
 from neuralpde.arrays import Array
 
 
-def european_call(spot: Array, strike: float, rate: float, volatility: float, remaining: Array) -> Array:
+def european_call(spot: Array, strike: float, rate: float, volatility: float, remaining: Array | float) -> Array:
     """The formula of Black and Scholes."""
     spread, discounted = volatility * np.sqrt(remaining), strike * np.exp(-rate * remaining)
     above = np.log(spot / discounted) / spread + spread / 2

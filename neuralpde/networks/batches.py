@@ -3,10 +3,12 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import count
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Float, Int
 
 from neuralpde.arrays import Array
 from neuralpde.forms.field import Jets
@@ -18,6 +20,8 @@ from neuralpde.networks.models.series import needed
 
 # Carrying this many derivatives that nobody reads, in all, costs less than compiling the network again.
 _CHEAP = 20_000
+# So does adding this share to the cost of two large batches.
+_CHEAP_SHARE = 0.25
 
 
 @dataclass(frozen=True)
@@ -41,7 +45,7 @@ class NetworkBatch:
         return tuple(dict.fromkeys(jet for request in self.requests for jet in request.jets))
 
     @property
-    def rows(self) -> Array:
+    def rows(self) -> Int[Array, " rows"]:
         return np.concatenate([np.arange(each.rows.start, each.rows.stop) for each in self.requests])
 
     @property
@@ -49,9 +53,10 @@ class NetworkBatch:
         """How many derivatives each neuron carries, over all the points."""
         return sum(len(each.rows) * each.depth for each in self.requests) * sum(key.width for key in needed(self.jets))
 
-    def join(self, sites: Sequence[Array]) -> Array:
-        """Return this pass's points, given those of every request."""
-        return spread(jnp.concatenate([sites[request.index] for request in self.requests]))
+    def join(self, sites: Sequence[Float[Array, "_ columns"]]) -> Float[Array, "points columns"]:
+        """Return this batch's points, given those of every request."""
+        joined: Any = jnp.concatenate([sites[request.index] for request in self.requests])
+        return spread(joined)
 
     def share_out(self, values: Sequence[Array]) -> Iterator[tuple[int, Jets]]:
         """Yield each request's index with its part of the values of `jets`."""
@@ -62,11 +67,17 @@ class NetworkBatch:
             start = stop
 
     def gradients(
-        self, field: NetworkField, weights: Array, points: Array, coefficients: Sequence[Array]
+        self,
+        field: NetworkField,
+        weights: Float[Array, " weights"],
+        points: Float[Array, "points columns"],
+        coefficients: Sequence[Array],
     ) -> list[Array]:
         """Return, for each of `rows`, the gradient of Σ coefficient * jet over its sites, one array of weights each."""
 
-        def weighted(transposed: list[Array], points: Array, coefficients: list[Array]) -> Array:
+        def weighted(
+            transposed: list[Array], points: Float[Array, "points columns"], coefficients: list[Array]
+        ) -> Float[Array, ""] | float:
             jets = field.with_arrays([each.T for each in transposed]).jets(points, self.jets, jnp)
             return sum((each * jets[jet]).sum() for jet, each in zip(self.jets, coefficients, strict=True))
 
@@ -79,7 +90,7 @@ class NetworkBatch:
 
 
 def plan_batches(groups: Sequence[Group]) -> tuple[NetworkBatch, ...]:
-    """Put each request in the first pass that it can join without much waste."""
+    """Put each request in the first batch that it can join without much waste."""
     network_batches: list[NetworkBatch] = []
     numbers = count()
     for group in groups:
@@ -87,7 +98,7 @@ def plan_batches(groups: Sequence[Group]) -> tuple[NetworkBatch, ...]:
             own = NetworkBatch((Request(next(numbers), range(group.rows.start, group.rows.stop), depth, jets),))
             for position, other in enumerate(network_batches):
                 joined, apart = NetworkBatch(other.requests + own.requests), other.cost + own.cost
-                if other.requests[0].depth == depth and joined.cost - apart <= max(_CHEAP, apart / 4):
+                if other.requests[0].depth == depth and joined.cost - apart <= max(_CHEAP, _CHEAP_SHARE * apart):
                     network_batches[position] = joined
                     break
             else:

@@ -1,9 +1,13 @@
-"""The `fit` constants as functions of unbounded weights of order 1, so that no step leaves their ranges."""
+"""The `fit` constants as functions of unbounded weights of order 1, so that no step leaves their ranges.
+
+The elements clip each trial step instead. That needs a line search, which Adam and gradient descent do not have.
+"""
 
 import math
 from collections.abc import Sequence
 
 import numpy as np
+from jaxtyping import Float
 
 from neuralpde.arrays import Array, Namespace
 from neuralpde.forms.field import Field
@@ -14,6 +18,8 @@ from neuralpde.problem.model import Problem
 
 # A guess on the edge of its range would have no slope there.
 _MARGIN = 1e-6
+# A constant's unit changes some term by this share. It is found by a nudge of this share of the guess, at a few points.
+_EFFECT, _NUDGE, _POINTS = 0.1, 0.01, 16
 
 
 class Constants:
@@ -27,14 +33,14 @@ class Constants:
         self.constants = problem.constants
         self.units = [_unit(problem, field, index) for index in range(len(self.constants))]
 
-    def values(self, weights: Array, xp: Namespace = np) -> Array:
+    def values(self, weights: Float[Array, " constants"], xp: Namespace = np) -> Float[Array, " constants"]:
         return xp.asarray([self._value(index, weights[index], xp) for index in range(len(self.constants))], float)
 
-    def weights(self, values: Sequence[float]) -> Array:
+    def weights(self, values: Sequence[float]) -> Float[Array, " constants"]:
         """Invert `values`. A value that is not inside its range is moved to just inside it."""
         return np.array([self._weight(index, value) for index, value in enumerate(values)], float)
 
-    def _value(self, index: int, weight: Array, xp: Namespace) -> Array:
+    def _value(self, index: int, weight: Float[Array, ""], xp: Namespace) -> Float[Array, ""]:
         constant, unit = self.constants[index], self.units[index]
         match math.isfinite(constant.lower), math.isfinite(constant.upper):
             case True, True:
@@ -62,12 +68,12 @@ def _unit(problem: Problem, field: Field, index: int) -> float:
     size = abs(constant.guess)
     if math.isfinite(constant.lower) or math.isfinite(constant.upper):
         return size or 1.0
-    nudge = 0.01 * (size or 1.0)
+    nudge = _NUDGE * (size or 1.0)
     both = [Solution(problem, field, guesses + nudge * moved * np.eye(len(guesses))[index]) for moved in (0, 1)]
     changes = []
     for term in problem.terms:
-        points = scatter(term.place, 16)
+        points = scatter(term.place, _POINTS)
         before, after = (each.evaluate(term.residual, points.coordinates, np, points.normals) for each in both)
         if effect := rms(after - before):
-            changes.append(0.1 * nudge * rms(before) / effect)
+            changes.append(_EFFECT * nudge * rms(before) / effect)
     return max(size, min(changes, default=0.0)) or 1.0

@@ -1,6 +1,5 @@
 """Choose what a file leaves out of its network, sampler and optimizer, from the problem's structure."""
 
-from importlib import import_module
 from typing import Any, TypeVar
 
 import numpy as np
@@ -17,30 +16,39 @@ Filled = TypeVar("Filled", bound=Block)
 
 # By the number of columns: the DGM network's width, and the points inside and on each boundary.
 _SIZES = {1: (8, 400, 20), 2: (12, 1200, 120), 3: (16, 2500, 400), 4: (20, 4000, 800)}
-_MOST_SITES = 24_000
-_DENSE_WEIGHTS = 4000
+# A system's unknowns share most neurons, so the width grows only as this power of their number.
+_WIDTH_POWER = 0.25
+# An MLP has no gates, so it gets more layers, and more neurons in each, for about as many weights.
+_MLP_LAYERS, _MLP_WIDENING = 3, 1.5
+# Fresh points cover the domain over many steps, so each step gets these shares of the interior and boundary points.
+_FRESH_SHARES = (1 / 4, 1 / 2)
+# With more weights than this, the Gram matrix grows with the points squared, and both get a smaller share.
+_DENSE_WEIGHTS, _LARGE_NETWORK_SHARE = 4000, 2 / 3
+# Non-local terms get fewer points, down to this share, so that a step reads the network at about this many.
+_FEWEST_SHARE, _MOST_SITES = 1 / 4, 24_000
+# The triangle network's width, by the number of columns; the last also serves for more.
+_TRIANGLE_WIDTHS = {"fixed": (41, 421, 1159), "trained": (20, 60, 150)}
 
 
 def resolve(problem: Problem, settings: Settings) -> Settings:
     """Return the settings with a whole network, sampler and list of stages. What was given stays."""
-    if settings.network and settings.network.kind == "triangle":
-        settings = import_module("neuralpde.networks.triangle_defaults").defaults(problem, settings)
     columns = len(problem.domain.axes)
     width, interior, boundary = _SIZES[min(columns, max(_SIZES))]
-    width = round(width * len(problem.components) ** 0.25)
+    width = round(width * len(problem.components) ** _WIDTH_POWER)
     network = settings.network or Network()
     if network.kind == "mlp":
-        network = fill(network, layers=3, width=3 * width // 2)
+        network = fill(network, layers=_MLP_LAYERS, width=int(_MLP_WIDENING * width))
     elif network.kind == "dgm":
         network = fill(network, layers=1, width=width)
+    elif network.kind == "triangle":
+        network = _triangle(network, columns, {stage.kind for stage in settings.optimizer or ()})
 
     stages = settings.optimizer or (Optimizer(),)
     stochastic = all(stage.kind in ("adam", "sgd") for stage in stages)
-    # Fresh points cover the domain over many steps, and a large network's Gram matrix grows with the points squared.
     if stochastic:
-        interior, boundary = interior // 4, boundary // 2
+        interior, boundary = int(_FRESH_SHARES[0] * interior), int(_FRESH_SHARES[1] * boundary)
     elif memory.weight_count(network, columns) > _DENSE_WEIGHTS:
-        interior, boundary = 2 * interior // 3, 2 * boundary // 3
+        interior, boundary = int(_LARGE_NETWORK_SHARE * interior), int(_LARGE_NETWORK_SHARE * boundary)
     sampler = fill(
         settings.sampler or Sampler(),
         kind="uniform" if stochastic else "residual" if columns in _SIZES else "halton",
@@ -48,6 +56,17 @@ def resolve(problem: Problem, settings: Settings) -> Settings:
         boundary=affordable(problem, boundary, inside=False),
     )
     return settings.model_copy(update={"network": network, "sampler": sampler, "optimizer": stages})
+
+
+def _triangle(network: Network, columns: int, optimizers: set[str]) -> Network:
+    """Fill in the triangle network. As in the paper, the frequencies are fixed for one variable, else trained.
+
+    They are also fixed where the only optimizer is `quadratic`, which could not train them.
+    """
+    fixed = optimizers == {"quadratic"} or (columns == 1 and "layerwise" not in optimizers)
+    frequencies = network.frequencies or ("fixed" if fixed else "trained")
+    widths = _TRIANGLE_WIDTHS[frequencies]
+    return fill(network, frequencies=frequencies, width=widths[min(columns, len(widths)) - 1])
 
 
 def fill(block: Filled, **defaults: Any) -> Filled:
@@ -63,4 +82,4 @@ def affordable(problem: Problem, points: int, inside: bool) -> int:
         if form.operators and inside == (term.place.codimension == 0):
             batch = form.bind(scatter(term.place, 2), quadrature_settings)
             reads += sum(len(sites) for sites, _ in form.sites(batch)) // 2 * (len(batch.points) > 1)
-    return int(np.clip(_MOST_SITES // reads, points // 4, points))
+    return int(np.clip(_MOST_SITES // reads, _FEWEST_SHARE * points, points))

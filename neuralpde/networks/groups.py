@@ -1,24 +1,27 @@
 """The rows of the least-squares problem: a group for each equation, condition and column of data."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
+from jaxtyping import Float
 
 from neuralpde.arrays import Array
-from neuralpde.forms.field import Jets
 from neuralpde.forms.form import Batch, Form, form_of
 from neuralpde.forms.nonlocal_operators import QuadratureSettings
 from neuralpde.forms.scales import Scales, rms, row_size
 from neuralpde.geometry.place import Design, Place, Points, scatter
 from neuralpde.language.nodes import Bound, Jet, Leaf
-from neuralpde.networks.models.series import jet_shape
+from neuralpde.networks.models.flat import FlatField
 from neuralpde.problem.model import Problem, Term
 from neuralpde.problem.settings import LossWeights, Settings
 
 _MEASURED = Bound("measured value")
+# The Gauss nodes on each piece of an integral. Each costs a pass through the network at every point.
 QUADRATURE_ORDER = 12
+# A term's size is needed only roughly.
+_SIZING_POINTS, _SIZING_ORDER = 128, 4
 
 
 @dataclass(frozen=True)
@@ -33,7 +36,7 @@ class Group:
     form: Form
     quadrature_settings: QuadratureSettings
     rows: slice
-    weight: Array
+    weight: Float[Array, " rows"] | float
     sites: tuple[tuple[int, tuple[Jet, ...]], ...]
     place: Place | None = None
     points: Points | None = None
@@ -56,14 +59,14 @@ class Group:
 def build_groups(problem: Problem, settings: Settings, scales: Scales) -> tuple[Group, ...]:
     """Return the groups. The loss is the sum, over the terms, of the mean square of each in units of its own size."""
     assert settings.network and settings.sampler
-    quadrature_settings, given = (
-        QuadratureSettings.smooth(problem.domain, QUADRATURE_ORDER),
-        settings.weights or LossWeights(),
-    )
+    quadrature_settings = QuadratureSettings.smooth(problem.domain, QUADRATURE_ORDER)
+    given = settings.weights or LossWeights()
     closed_caputo = settings.network.kind == "triangle"
     groups: list[Group] = []
 
-    def add(kind: Any, form: Form, count: int, weight: Array, probe: Points, **source: Any) -> None:
+    def add(
+        kind: Any, form: Form, count: int, weight: Float[Array, " rows"] | float, probe: Points, **source: Any
+    ) -> None:
         start, batch = groups[-1].rows.stop if groups else 0, form.bind(probe, quadrature_settings, source.get("bound"))
         sites = tuple((len(points) // len(batch.points), jets) for points, jets in form.sites(batch))
         groups.append(Group(kind, form, quadrature_settings, slice(start, start + count), weight, sites, **source))
@@ -86,20 +89,17 @@ def _term_size(problem: Problem, term: Term, scales: Scales) -> float:
     """Return how much the term changes with the solution, or how large it is at the start if that is more.
 
     A term that starts far above the rest drives the first steps alone, and can lead them to a false minimum.
+    The elements scale each row by its own linearisation. Here the loss must stay one function while the weights move.
     """
-
-    def at_offsets(points: Array, wanted: Sequence[Jet]) -> Jets:
-        return {
-            jet: np.full(jet_shape(jet, len(points)), scales.offsets[jet.component] * (jet == Jet(jet.component)))
-            for jet in wanted
-        }
-
-    form, points = form_of(term.residual), scatter(term.place, 128)
-    start = form.evaluate(form.bind(points, QuadratureSettings.smooth(problem.domain, 4)), at_offsets, scales.constants)
+    form, points = form_of(term.residual), scatter(term.place, _SIZING_POINTS)
+    batch = form.bind(points, QuadratureSettings.smooth(problem.domain, _SIZING_ORDER))
+    start = form.evaluate(batch, FlatField(scales.offsets).jets, scales.constants)
     return max(row_size(problem, term.residual, points, scales), rms(start))
 
 
-def _data_weights(problem: Problem, settings: Settings, scales: Scales) -> Iterator[tuple[Points, Array]]:
+def _data_weights(
+    problem: Problem, settings: Settings, scales: Scales
+) -> Iterator[tuple[Points, Float[Array, " rows"]]]:
     """Yield each column's points and weights. Those with a `sigma` are weighted by 1 / sigma, all on one scale."""
     points = [Points(each.points, np.zeros_like(each.points), np.ones(len(each.points))) for each in problem.data]
     sizes = [

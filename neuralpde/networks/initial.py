@@ -19,19 +19,23 @@ from neuralpde.problem.settings import Network, Settings
 
 # These take their frequencies or polynomials from the domain, and cannot do without it.
 _ALWAYS_SCALED = ("triangle", "pooled")
+# Building a network and taking its first gradient hold about this many copies of its weights.
+_COPIES_OF_WEIGHTS = 10
+# A term such as log(u) or sqrt(u) is defined near the offset, so weights shrink by these factors until u stays there.
+_SHRINKS = 0.5 ** np.arange(6)
 
 
 def new_field(problem: Problem, settings: Settings, scales: Scales) -> NetworkField:
     """Return an untrained network at which every term is finite, if a smaller one can make it so."""
     shape, columns = settings.network, len(problem.domain.axes)
     assert shape
-    memory.require(10 * memory.weight_count(shape, columns), "this network", "Give it fewer layers or a smaller width.")
+    needs = _COPIES_OF_WEIGHTS * memory.weight_count(shape, columns)
+    memory.require(needs, "this network", "Give it fewer layers or a smaller width.")
     count = len(problem.components)
     offsets, sizes = (scales.offsets, scales.sizes) if settings.scaling else (np.zeros(count), np.ones(count))
     inputs = _inputs(problem, shape, settings.scaling)
     field = NetworkField.create(shape, inputs, offsets, sizes, np.random.default_rng([settings.seed, 0]))
-    # A term such as log(u) or sqrt(u) is defined near the offset, where smaller weights keep u.
-    for shrink in 0.5 ** np.arange(6):
+    for shrink in _SHRINKS:
         trial = Solution(problem, field.with_weights(shrink * field.weights), scales.constants)
         if _is_finite(trial):
             return field.with_weights(shrink * field.weights)
@@ -74,7 +78,7 @@ def require_smoothness(problem: Problem, shape: Network) -> None:
 def _is_finite(solution: Solution) -> bool:
     for term in solution.problem.terms:
         if not nodes.leaves(term.residual, nodes.NONLOCAL):
-            points = scatter(term.place, 64)
+            points = scatter(term.place)
             if not np.isfinite(solution.evaluate(term.residual, points.coordinates, np, points.normals)).all():
                 return False
     return True

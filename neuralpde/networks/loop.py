@@ -1,6 +1,5 @@
 """Train a Flax network on a problem."""
 
-from collections import deque
 from collections.abc import Callable, Generator
 from dataclasses import replace
 from functools import partial
@@ -24,13 +23,20 @@ from neuralpde.networks.stages import Stages, State, end_stage
 from neuralpde.problem.model import Problem, Term
 from neuralpde.problem.settings import Optimizer, Settings
 
+# A guess only has to pick a solution, so a rough fit will do.
+_GUESS_STEPS = 15
+
 
 class Trained(NamedTuple):
-    """`method` tells what was run, with the defaults filled in. A run that diverged has its last finite weights."""
+    """`method` tells what was run, with the defaults filled in. A run that diverged has its last finite weights.
+
+    `out_of_time` says that a search left networks untried for lack of time.
+    """
 
     solution: Solution
     diverged: bool
     method: Record
+    out_of_time: bool = False
 
 
 def train_network(
@@ -61,7 +67,7 @@ def train_network(
     if resume is not None:
         state = State.load(resume["state"])
     else:
-        field = field or _fitted_to_guesses(problem, settings, scales, objective.field)
+        field = field or _fitted_to_guesses(problem, settings, scales, objective.field, should_stop)
         known = start.fitted() if start else {}
         constants = objective.constants.weights([known.get(each.name, each.guess) for each in problem.constants])
         state = stages.first_state(np.concatenate([field.weights, constants]))
@@ -88,17 +94,22 @@ def _stages(problem: Problem, settings: Settings, scales: Scales, field: Network
     return Stages(objective, settings)
 
 
-def _fitted_to_guesses(problem: Problem, settings: Settings, scales: Scales, field: NetworkField) -> NetworkField:
+def _fitted_to_guesses(
+    problem: Problem, settings: Settings, scales: Scales, field: NetworkField, should_stop: Callable[[], bool]
+) -> NetworkField:
     """Return the network after a short fit to each `guess`, which picks among the solutions of a nonlinear problem."""
     guesses = {n: each.guess for n, each in enumerate(problem.components) if each.guess is not None}
     if not any(leaves(guess, Coordinate) or not settings.scaling for guess in guesses.values()):
         return field
     source = problem.terms[0].source
     terms = tuple(Term(Leaf(Jet(n)) - guess, problem.inside, "equation", "", source) for n, guess in guesses.items())
-    short = settings.model_copy(update={"optimizer": (Optimizer(steps=15),), "weights": None})
+    short = settings.model_copy(update={"optimizer": (Optimizer(steps=_GUESS_STEPS),), "weights": None})
     stages = _stages(replace(problem, terms=terms, data=(), constants=()), short, scales, field)
-    ((_, state),) = deque(stages.run(stages.first_state(field.weights)), maxlen=1)
-    return field.with_weights(np.asarray(state.weights))
+    for _, state in stages.run(stages.first_state(field.weights)):
+        field = field.with_weights(np.asarray(state.weights))
+        if agreed(should_stop()):
+            break
+    return field
 
 
 def _method(stages: Stages, state: State) -> Record:

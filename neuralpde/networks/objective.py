@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Float
 
 from neuralpde.arrays import Array
 from neuralpde.forms.form import Batch
@@ -18,15 +19,19 @@ from neuralpde.networks.constants import Constants
 from neuralpde.networks.devices import gathered, on_host
 from neuralpde.networks.groups import Group
 from neuralpde.networks.models.field import NetworkField
+from neuralpde.networks.slopes import rows_and_slopes
 from neuralpde.problem.model import Problem
 from neuralpde.timing import work
+
+# Roughly how many arrays of each neuron's values, and of the points, are alive at once in a gradient.
+_COPIES_OF_NEURONS, _COPIES_OF_POINTS = 4, 6
 
 
 class Sample(NamedTuple):
     """Each group's points, bound to its form, and the weight of every row."""
 
     batches: tuple[Batch, ...]
-    row_weights: Array
+    row_weights: Float[Array, " rows"]
 
 
 class Objective:
@@ -48,7 +53,9 @@ class Objective:
         """Roughly how many numbers a gradient holds at once."""
         sites = sum(group.count * depth for group in self.groups for depth, _ in group.sites)
         carried = sum(each.cost for each in self.network_batches)
-        return 4 * carried * memory.neurons(self.field.shape) + 6 * sites * len(self.problem.domain.axes)
+        return _COPIES_OF_NEURONS * carried * memory.neurons(self.field.shape) + _COPIES_OF_POINTS * sites * len(
+            self.problem.domain.axes
+        )
 
     def sample(self, points: Sequence[Points], data_weight: float = 1.0) -> Sample:
         """Bind each group to its points."""
@@ -59,12 +66,12 @@ class Objective:
         batches = tuple(group.bind(each) for group, each in zip(self.groups, points, strict=True))
         return Sample(batches, np.concatenate(weights))
 
-    def solution(self, weights: Array) -> Solution:
+    def solution(self, weights: Float[Array, " weights"]) -> Solution:
         weights = np.array(weights)
         constants = self.constants.values(weights[self._own :])
         return Solution(self.problem, self.field.with_weights(weights), constants)
 
-    def residual(self, weights: Array, sample: Sample) -> Array:
+    def residual(self, weights: Float[Array, " weights"], sample: Sample) -> Float[Array, " rows"]:
         """Return the weighted rows. It shares its compiled code with `jacobian`."""
         found = self._slopes(weights, sample)
         # A step is linearised where the step before it ended, which was one of its last trials.
@@ -72,13 +79,17 @@ class Objective:
             self._recent.append((weights, sample, found))
         return found[0]
 
-    def jacobian(self, weights: Array, sample: Sample) -> tuple[Array, list[Array]]:
+    def jacobian(
+        self, weights: Float[Array, " weights"], sample: Sample
+    ) -> tuple[Float[Array, " rows"], list[Float[Array, "rows ..."]]]:
         """Return the residual, and its Jacobian as blocks of columns, each (rows, k)."""
         residual, blocks = self.linearise(weights, sample, [])
         return residual, [block.reshape(self.rows, -1) for block in blocks]
 
     @work("jacobian")
-    def linearise(self, weights: Array, sample: Sample, spent: list[Array] | None) -> tuple[Array, list[Array]]:
+    def linearise(
+        self, weights: Float[Array, " weights"], sample: Sample, spent: list[Array] | None
+    ) -> tuple[Float[Array, " rows"], list[Float[Array, "rows ..."]]]:
         """Like `jacobian`, but a block may have more axes, and is written over its `spent` one from the last call.
 
         On a CPU, fresh memory for a large Jacobian costs more than the arithmetic.
@@ -97,12 +108,12 @@ class Objective:
         pairs = zip(self.groups, sample.batches, strict=True)
         return [points for group, batch in pairs for points, _ in group.form.sites(batch)]
 
-    def _jets(self, weights: Array, sample: Sample) -> list[list[Array]]:
+    def _jets(self, weights: Float[Array, " weights"], sample: Sample) -> list[list[Array]]:
         field, sites = self.field.with_weights(weights), self._sites(sample)
         found = [field.jets(each.join(sites), each.jets, jnp) for each in self.network_batches]
         return [[values[jet] for jet in each.jets] for each, values in zip(self.network_batches, found, strict=True)]
 
-    def _rows(self, jets: list[list[Array]], free: Array, sample: Sample) -> Array:
+    def _rows(self, jets: list[list[Array]], free: Float[Array, " constants"], sample: Sample) -> Float[Array, " rows"]:
         shares = dict(
             pair for each, values in zip(self.network_batches, jets, strict=True) for pair in each.share_out(values)
         )
@@ -114,8 +125,10 @@ class Objective:
         ]
         return sample.row_weights * jnp.concatenate(rows)
 
-    def _loss_and_gradient(self, weights: Array, sample: Sample) -> tuple[Array, Array]:
-        def loss(jets: list[list[Array]], free: Array) -> Array:
+    def _loss_and_gradient(
+        self, weights: Float[Array, " weights"], sample: Sample
+    ) -> tuple[Float[Array, ""], Float[Array, " weights"]]:
+        def loss(jets: list[list[Array]], free: Float[Array, " constants"]) -> Array:
             return (self._rows(jets, free, sample) ** 2).sum()
 
         jets, pull_back = jax.vjp(lambda own: self._jets(own, sample), weights[: self._own])
@@ -123,15 +136,17 @@ class Objective:
         by_jet, by_constant = _finite(slopes)
         return gathered((value, jnp.concatenate([*pull_back(by_jet), by_constant])))
 
-    def _residual_and_slopes(self, weights: Array, sample: Sample) -> tuple[Array, Any]:
+    def _residual_and_slopes(
+        self, weights: Float[Array, " weights"], sample: Sample
+    ) -> tuple[Float[Array, " rows"], Any]:
         jets, free = self._jets(weights, sample), weights[self._own :]
-        residual, pull_back = jax.vjp(lambda jets: self._rows(jets, free, sample), jets)
-        # Each site belongs to one row, so the gradient of the sum holds every row's slopes.
-        (by_jet,) = pull_back(jnp.ones(self.rows))
+        residual, by_jet = rows_and_slopes(lambda jets: self._rows(jets, free, sample), jets)
         by_constant = [jax.jacfwd(self._rows, 1)(jets, free, sample)] if self.problem.constants else []
         return gathered((residual, _finite((by_jet, by_constant))))
 
-    def _row_gradients(self, weights: Array, sites: list[Array], slopes: Any, spent: list[Array]) -> list[Array]:
+    def _row_gradients(
+        self, weights: Float[Array, " weights"], sites: list[Array], slopes: Any, spent: list[Array]
+    ) -> list[Array]:
         by_jet, by_constant = slopes
         by_batch = [
             each.gradients(self.field, weights, each.join(sites), coefficients)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 
 import numpy as np
+from jaxtyping import Float, Int
 
 from neuralpde.arrays import Array
 from neuralpde.geometry.designs import design
@@ -10,6 +11,7 @@ from neuralpde.geometry.place import Points
 from neuralpde.geometry.rules import select
 from neuralpde.networks.groups import Group
 
+# The residual sampler tries this many points for each that it keeps, which bounds how densely they can gather.
 _CANDIDATES = 8
 
 
@@ -19,7 +21,7 @@ def draw(groups: Sequence[Group], kind: str, rng: np.random.Generator) -> list[P
 
 
 def draw_by_residual(
-    groups: Sequence[Group], residual_at: Callable[[list[Points]], Array], rng: np.random.Generator
+    groups: Sequence[Group], residual_at: Callable[[list[Points]], Float[Array, " rows"]], rng: np.random.Generator
 ) -> list[Points]:
     """Return new points, whose density inside the region goes as |r| / mean |r| + 1 (Wu et al., 2023).
 
@@ -43,7 +45,7 @@ def draw_by_residual(
     return with_rows({index: _thin(sizes[:, groups[index].rows].ravel(), groups[index].count) for index in pools})
 
 
-def _thin(sizes: Array, count: int) -> Array:
+def _thin(sizes: Float[Array, " candidates"], count: int) -> Int[Array, " count"]:
     """Keep a longer start of the Halton sequence where the residual is larger: each start is even by itself."""
     density = sizes / (sizes.mean() or 1.0) + 1
     return np.argsort(np.arange(1, len(sizes) + 1) / density, kind="stable")[:count]

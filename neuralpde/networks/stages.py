@@ -6,16 +6,20 @@ from typing import Any
 
 import jax
 import numpy as np
+from jaxtyping import Float
 
 from neuralpde.arrays import Array, Record
 from neuralpde.geometry.place import Points
 from neuralpde.networks import sampling
 from neuralpde.networks.objective import Objective, Sample
-from neuralpde.networks.optimizers.base import build
+from neuralpde.networks.optimizers.choice import build
 from neuralpde.problem.settings import Settings
 
-# The equations bend towards noisy data by the square of the data's weight.
-_LEAST_DATA_WEIGHT = 1e-3
+# The equations bend towards noisy data by the square of the data's weight, so it ends small. The elements work it out
+# from the misfit of a converged solve. A network needs the data to find the solution, so here it falls in steps.
+_LEAST_DATA_WEIGHT, _DATA_WEIGHT_STEP = 1e-3, 10
+# After this share of a stage it falls at every review, so that it has fallen all the way by the end.
+_LATE = 0.4
 # A window of steps that leaves more than this share of the loss is slow, or has stalled.
 _SLOW, _STALLED = 0.5, 0.9
 
@@ -29,8 +33,8 @@ class State:
     weight last changed, and `reviewed` what it was at the last review.
     """
 
-    weights: Array
-    safe: Array
+    weights: Float[Array, " weights"]
+    safe: Float[Array, " weights"]
     points: list[Points]
     ended: tuple[tuple[int, str], ...] = ()
     step: int = 0
@@ -72,9 +76,9 @@ class Stages:
         assert settings.optimizer and settings.sampler and settings.sampler.kind
         self.objective, self.settings = objective, settings
         self.stages, self.sampler = settings.optimizer, settings.sampler.kind
-        self.optimizers = [build(objective, stage) for stage in self.stages]
+        self.optimizers = [build(objective, stage, settings.stop) for stage in self.stages]
 
-    def first_state(self, weights: Array) -> State:
+    def first_state(self, weights: Float[Array, " weights"]) -> State:
         return State(weights, weights, sampling.draw(self.objective.groups, self.sampler, self._rng(0)))
 
     def run(self, state: State) -> Iterator[tuple[int, State]]:
@@ -103,9 +107,8 @@ class Stages:
         with np.errstate(all="ignore"):
             moved = np.sqrt(np.square(np.asarray(step.weights) - np.asarray(state.weights)).sum())
         if not np.isfinite(loss + moved):
-            return end_stage(
-                replace(state, weights=state.weights if np.isfinite(loss) else state.safe), "diverged"
-            ), sample
+            last_finite = state.weights if np.isfinite(loss) else state.safe
+            return end_stage(replace(state, weights=last_finite), "diverged"), sample
         state = replace(state, weights=step.weights, safe=state.weights, optimizer=step.state, step=state.step + 1)
         state = replace(state, loss=loss, best=min(loss, state.best))
         if state.step >= optimizer.steps:
@@ -119,9 +122,10 @@ class Stages:
     def _review(self, number: int, state: State, sample: Sample, finished: bool) -> tuple[State, Sample]:
         """Lower the weight of the data, stop on a stall, or move the points to where the residual is large."""
         stage, optimizer = self.stages[number], self.optimizers[number]
-        left, done = 1.0 if finished else state.best / (state.reviewed or 1.0), state.step / optimizer.steps
-        if (left > _SLOW or done >= 0.4) and self._data_pull(state):
-            state = replace(state, data_weight=max(state.data_weight / 10, _LEAST_DATA_WEIGHT))
+        left = 1.0 if finished else state.best / (state.reviewed or 1.0)
+        done = state.step / optimizer.steps
+        if (left > _SLOW or done >= _LATE) and self._data_pull(state):
+            state = replace(state, data_weight=max(state.data_weight / _DATA_WEIGHT_STEP, _LEAST_DATA_WEIGHT))
         # A first-order method's loss is noisy, and falls again as its rate decays.
         elif finished or (left > _STALLED and stage.steps is None and not optimizer.fresh_points):
             return end_stage(state, "stalled"), sample
@@ -140,13 +144,13 @@ class Stages:
     def _data_pull(self, state: State) -> bool:
         """Whether the data hold more of the loss than the terms do, and their weight is ours to lower."""
         given = self.settings.weights and "data" in self.settings.weights.model_fields_set
-        if given or not self.objective.problem.data or state.data_weight <= 1.01 * _LEAST_DATA_WEIGHT:
+        if given or not self.objective.problem.data or np.isclose(state.data_weight, _LEAST_DATA_WEIGHT):
             return False
         squares = np.square(self._residual(state))
         misfit = sum(squares[group.rows].sum() for group in self.objective.groups if group.kind == "data")
         return bool(misfit > squares.sum() / 2)
 
-    def _residual(self, state: State) -> Array:
+    def _residual(self, state: State) -> Float[Array, " rows"]:
         return np.asarray(self.objective.residual(state.weights, self._sample(state)))
 
     def _sample(self, state: State) -> Sample:

@@ -4,7 +4,7 @@ from collections.abc import Generator
 from dataclasses import replace
 
 from neuralpde.accuracy.assessment import Assessment
-from neuralpde.accuracy.norms import gaps, graded_grid
+from neuralpde.accuracy.norms import gaps
 from neuralpde.accuracy.outcome import Outcome
 from neuralpde.arrays import Record
 from neuralpde.elements.engine import solve_on_elements, suits_elements
@@ -13,14 +13,17 @@ from neuralpde.forms.progress import Progress, with_state
 from neuralpde.forms.scales import Scales, find_scales
 from neuralpde.forms.solution import Solution
 from neuralpde.problem.model import Config
+from neuralpde.problem.settings import Settings
 from neuralpde.solve import conclusion
-from neuralpde.solve.network_stage import Network, network_stage
+from neuralpde.solve.network_stage import Network, measuring_grid, network_stage, share_of
 from neuralpde.timing import Stopwatch
 
 # Elements measure a network once their own error is this many times smaller than its.
 _MEASURING_MARGIN = 5
 # What `resume --further` aims at: close to rounding.
 _FURTHEST_ERROR = 1e-13
+# Paths that have not ended are worth nothing, so they may run a little past `stop.seconds`.
+_OVERRUN = 1.15
 
 
 def solve(
@@ -41,15 +44,27 @@ def solve(
         else:
             network = yield from network_stage(config, scales, resume, start, clock)
             resume = None
-        if network.diverged or not suits_elements(problem):
-            with clock.phase("estimate"):
-                outcome = conclusion.without_elements(network, settings)
-            return replace(outcome, timings=clock.phases, work=clock.work)
-    request = _request(config, scales, network, start, further, clock)
-    steps = solve_on_elements(request, resume and resume["elements"])
-    found = yield from with_state(steps, lambda state: {"elements": state, "network": network and network.save()})
-    outcome = conclusion.with_elements(network, found, settings, scales)
+    if network and (network.diverged or not suits_elements(problem)):
+        with clock.phase("estimate"):
+            outcome = conclusion.without_elements(_estimated(network, settings, scales, clock), settings)
+    else:
+        request = _request(config, scales, network, start, further, clock)
+        steps = solve_on_elements(request, resume and resume["elements"])
+        found = yield from with_state(steps, lambda state: {"elements": state, "network": network and network.save()})
+        outcome = conclusion.with_elements(network, found, settings, scales)
+    if network and network.cut_short:
+        note = f"stop.seconds = {settings.stop.seconds:g} cut the training short."
+        outcome = replace(outcome, messages=(*outcome.messages, note))
     return replace(outcome, timings=clock.phases, work=clock.work)
+
+
+def _estimated(network: Network, settings: Settings, scales: Scales, clock: Stopwatch) -> Network:
+    """Return the network with its errors as random paths estimate them."""
+    if network.diverged:
+        return network
+    from neuralpde.networks.dimensions.estimate import estimate_errors
+
+    return replace(network, estimate=estimate_errors(network.solution, settings, scales, share_of(clock, _OVERRUN)))
 
 
 def _request(
@@ -63,9 +78,6 @@ def _request(
         return Request(problem, scales, stop, settings.accept, clock, start=start)
     if not settings.correction:
         stop = stop.model_copy(update={"error": None, "seconds": None})
-    if clock.is_up:
-        # The limit ended the training, but a verdict still needs one rough solve.
-        clock.limit, stop = None, stop.model_copy(update={"error": 1.0})
     request = Request(problem, scales, stop, settings.accept, clock, start=network.solution)
     if settings.correction:
         return replace(request, stage="correction", base=network.solution.field)
@@ -73,7 +85,7 @@ def _request(
     def measures_network(found: Assessment) -> bool:
         if found.fault:
             return False
-        errors = gaps(network.solution, found.improved, graded_grid(problem, 0, 4096), scales)
+        errors = gaps(network.solution, found.improved, measuring_grid(problem), scales)
         return all(each.relative > _MEASURING_MARGIN * found.gaps[name].relative for name, each in errors.items())
 
     return replace(request, stage="estimate", enough=measures_network)

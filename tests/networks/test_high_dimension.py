@@ -11,9 +11,10 @@ from neuralpde.geometry.place import scatter
 from neuralpde.networks.dimensions import importance_sampling
 from neuralpde.networks.dimensions.candidates import candidates
 from neuralpde.networks.dimensions.pooled_start import grown, pooled_field
-from neuralpde.networks.dimensions.search import train_in_many_dimensions
+from neuralpde.networks.engine import train
 from neuralpde.problem.load import config_from
 from neuralpde.runs.records import load_record, save_record
+from neuralpde.timing import Stopwatch
 
 HARMONIC = {
     "domain": {"x": {"range": [-1, 3], "dim": 6}},
@@ -38,7 +39,7 @@ def fewer_paths(monkeypatch):
 
 def steps_of(pde, resume=None, **blocks):
     config = config_from({"pde": pde} | blocks)
-    return train_in_many_dimensions(config.problem, config.settings, find_scales(config.problem), resume)
+    return train(config.problem, config.settings, find_scales(config.problem), resume)
 
 
 def test_a_quadratic_solution_is_found_by_the_first_candidate_without_reading_the_answer():
@@ -80,8 +81,7 @@ def test_training_points_reach_the_centre_of_a_cube_and_the_ends_of_the_paths():
     def drawn(pde):
         config = config_from({"pde": pde})
         problem, scales = config.problem, find_scales(config.problem)
-        field = pooled_field(problem, candidates(problem, config.settings)[0].settings, scales)
-        terms = importance_sampling.with_importance_sampling(Solution(problem, field, np.zeros(0)), 0).terms
+        terms = importance_sampling.with_importance_sampling(problem, scales, 0, Stopwatch()).terms
         return [scatter(term.place, 2000).coordinates for term in terms]
 
     inside, boundary = drawn(HARMONIC | {"domain": {"x": {"range": [-1, 3], "dim": 50}}})

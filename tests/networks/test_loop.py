@@ -12,7 +12,9 @@ from neuralpde.errors import InputError
 from neuralpde.forms.field import Summed
 from neuralpde.forms.progress import finish
 from neuralpde.forms.scales import find_scales
+from neuralpde.networks.groups import build_groups
 from neuralpde.networks.loop import train_network
+from neuralpde.networks.sampling import draw_by_residual
 from neuralpde.problem.load import config_from
 from neuralpde.runs.records import load_record, save_record
 
@@ -91,11 +93,25 @@ def test_only_uniform_points_are_fresh_at_each_first_order_step(kind):
     assert np.array_equal(first, second) == (kind != "uniform")
 
 
-def test_the_residual_sampler_gathers_at_a_layer():
-    pde = DECAY | {"equations": ["y' = 50*sech(50*(t - 1.5))^2"]}
-    network = {"kind": "mlp", "layers": 1, "width": 1, "activation": "sin"}
-    *_, last = steps_of(pde, network=network, optimizer={"steps": 40}, sampler={"kind": "residual", "interior": 200})
-    assert np.mean(np.abs(last.state()["state"]["points"][0][0] - 1.5) < 0.1) > 0.2
+@pytest.mark.parametrize("seed", [0, 1, 2])
+def test_the_residual_sampler_gathers_at_a_layer(seed):
+    config = config_from({"pde": DECAY, "network": {}, "sampler": {"interior": 400, "boundary": 1}})
+    groups = build_groups(config.problem, config.settings, find_scales(config.problem))
+
+    def layer(points):
+        return np.concatenate([-7.0 * (np.abs(each.coordinates[:, 0] - 1.5) < 0.1) for each in points])
+
+    times = draw_by_residual(groups, layer, np.random.default_rng(seed))[0].coordinates[:, 0]
+    # On a tenth of the interval |r| / mean |r| + 1 is 11, and elsewhere it is 1.
+    assert np.mean(np.abs(times - 1.5) < 0.1) == pytest.approx(1.1 / 2, abs=0.02)
+    assert np.mean(times < 1) == pytest.approx(0.5 / 2, abs=0.02)
+    assert len(np.unique(times)) == 400
+
+
+def test_the_residual_sampler_draws_again_at_each_review():
+    steps = steps_of(optimizer={"steps": 40}, sampler={"kind": "residual", "interior": 40})
+    points = [each.state()["state"]["points"][0][0] for each in islice(steps, 21)]
+    assert [step for step in range(1, 21) if not np.array_equal(points[step - 1], points[step])] == [19]
 
 
 def test_training_stops_when_the_weights_stop_moving():

@@ -37,6 +37,7 @@ def test_small_batches_solve_a_non_local_problem_and_resume_to_the_same_bits(mon
 
 def test_a_batch_that_cannot_fit_is_refused_before_training(monkeypatch):
     monkeypatch.setattr(memory, "capacity", lambda: 500_000)
+    monkeypatch.setattr(memory, "allowance", lambda gigabytes: 500_000)
     pde = VOLTERRA | {"equations": ["u' = -sin(t)"]}
     network = {"kind": "mlp", "layers": 2, "width": 150}
     config = config_from({"pde": pde, "network": network, "sampler": {"interior": 100}})

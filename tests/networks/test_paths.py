@@ -3,14 +3,16 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 
-from neuralpde.forms.scales import rms
+from neuralpde.forms.scales import find_scales, rms
 from neuralpde.forms.solution import Solution
 from neuralpde.geometry.place import scatter
 from neuralpde.language import calculus, long_calculus, nodes
 from neuralpde.language.evaluate import evaluate, geometric
 from neuralpde.networks.dimensions import estimate as path_estimate
-from neuralpde.networks.dimensions.estimate import estimate_along_paths
+from neuralpde.networks.dimensions.estimate import estimate_errors
 from neuralpde.problem.load import config_from
+from neuralpde.problem.settings import Settings
+from neuralpde.timing import Stopwatch
 
 CUBE = {"range": [0, 1], "dim": 6}
 HEAT = {
@@ -76,14 +78,24 @@ def fewer_paths(monkeypatch):
     monkeypatch.setattr(path_estimate, "_CANDIDATES", 512)
     monkeypatch.setattr(path_estimate, "_STARTS", 64)
     monkeypatch.setattr(path_estimate, "_PATHS", 4)
+    monkeypatch.setattr(path_estimate, "_OUTPUT_PATHS", 256)
+
+
+def with_error(pde, error):
+    problem = config_from({"pde": pde}).problem
+    return Solution(problem, Formula(problem, f"{pde['exact']['u']} + 1e-3*({error})"), np.zeros(0))
+
+
+def estimated(solution):
+    return estimate_errors(solution, Settings(name="test"), find_scales(solution.problem), Stopwatch())
 
 
 def estimate_and_truth(pde, error):
-    problem = config_from({"pde": pde}).problem
-    solution = Solution(problem, Formula(problem, f"{pde['exact']['u']} + 1e-3*({error})"), np.zeros(0))
+    solution = with_error(pde, error)
+    problem = solution.problem
     points, part = scatter(problem.inside, 4000).coordinates, problem.unknowns[0].parts[0]
     truth = rms(solution.evaluate(part.value - part.exact, points)) / rms(solution.evaluate(part.exact, points))
-    return estimate_along_paths(solution, 0)["u"], truth
+    return estimated(solution).unknowns["u"], truth
 
 
 @pytest.mark.parametrize(
@@ -116,3 +128,43 @@ def test_estimate_is_close_to_a_known_error(pde, error):
 )
 def test_no_estimate_where_paths_do_not_determine_the_solution(change):
     assert estimate_and_truth(HEAT | change, "0")[0] is None
+
+
+LINE = {
+    "domain": {"t": [0, 1], "x": {"normal": {"mean": 0, "std": 1}}},
+    "equations": ["u_t = u_xx/2"],
+    "conditions": ["u(0, x) = sin(x)"],
+    "exact": {"u": "exp(-t/2)*sin(x)"},
+}
+
+
+def test_each_output_gets_the_error_at_its_own_points():
+    outputs = {
+        "far": "u(1, 8)",
+        "near": "u(1, 1)",
+        "square": "u(1, 7)^2",
+        "area": "integral(u(1, s), s, 6, 9)",
+        "slope": "u_x(1, 8)",
+    }
+    solution = with_error(LINE | {"outputs": outputs}, "t*exp(x - 8)")
+    right = with_error(LINE | {"outputs": outputs}, "0").outputs()
+    found = estimated(solution)
+    assert found.unknowns["u"] < 1e-4
+    for name, value in solution.outputs().items():
+        assert 0.7 < found.outputs[name] / abs(value - right[name]) < 4, name
+
+
+def test_an_output_that_paths_cannot_judge_has_no_error_and_says_so():
+    found = estimated(with_error(BALL | {"outputs": {"centre": "u(0)", "outside": "u(0.9)"}}, "1 - sum(x^2)"))
+    assert found.outputs["centre"] == pytest.approx(1e-3, rel=0.3)
+    assert found.outputs["outside"] is None
+    assert "'outside'" in found.reason
+
+
+@pytest.mark.parametrize(("error", "flagged"), [("0", False), ("-1e3*spot", True)])
+def test_a_missed_narrow_source_leaves_no_estimate(error, flagged):
+    define = {"spot": "exp(-400*sum((x - 0.3)^2))"}
+    pde = ROBIN | {"define": define, "exact": {"u": "sum(x^2) + spot"}, "outputs": {"corner": "u(0.9)"}}
+    found = estimated(with_error(pde | {"conditions": ["u = exact(u) on boundary"]}, error))
+    assert (found.unknowns["u"] is None, found.outputs["corner"] is None) == (flagged, flagged)
+    assert ("narrow peak at (0.3, 0.3" in found.reason) == flagged

@@ -6,18 +6,39 @@ They follow from the lengths of the vectors, the other variables and the number 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from neuralpde.networks import memory
 from neuralpde.networks.defaults import affordable, fill
 from neuralpde.networks.dimensions.pooled_start import kinks
 from neuralpde.networks.models.inputs import Inputs
+from neuralpde.networks.optimizers.choice import room
+from neuralpde.networks.optimizers.linear import footprint
 from neuralpde.problem.model import Problem
 from neuralpde.problem.settings import Network, Optimizer, Sampler, Settings
 
 # The most weights for a linear solve, for one cheap enough to try first, for dense Gauss-Newton, and for minibatches.
 _LINEAR, _CHEAP, _DENSE, _MOST = 6200, 2500, 2500, 10_000
+# A linear model leaves some memory for the surplus of points and for the gradients.
+_ROOM_SHARE = 0.95
 # Beyond this many components, each step is costly enough to try fewer and smaller networks.
 _LONG = 300
-_BATCH = 1400
+# The points of a minibatch: of the kind of term that settles most weights, and of each other term.
+_BATCH = (1000, 400)
+# Dense Gauss-Newton gets the same two kinds of point for each weight. The first has a surplus, and both have a least.
+_POINTS_PER_WEIGHT, _SURPLUS, _FEWEST_POINTS = (1.5, 0.5), 500, (1600, 700)
+# The budgets of steps. A search ends most networks sooner, when they stall.
+_LINEAR_STEPS, _DENSE_STEPS, _MINIBATCH_STEPS = 12, 400, 250
+# A network is tried only while the held-out loss is above what it can usually reach. The cheapest always is.
+_WORTHWHILE = {"shared": 1e-14, "separate": 1e-9, "wide": 1e-6, "linear": 1e-5}
+# The perceptron's width, for two or three features and for up to `_MOST_FEATURES`.
+_WIDTH, _WIDE_WIDTH, _MOST_FEATURES = 16, 24, 8
+# The degree of the shared polynomials, which is lower beyond `_SHORT` components, and the most of the separate ones.
+_DEGREE, _LONG_DEGREE, _SHORT, _MOST_SEPARATE = 12, 8, 32, 8
+# A linear model's degree: the least that is of use, the least to keep when pairs are added, and the most.
+_LINEAR_DEGREES = (3, 4, 10)
+# Chebyshev polynomials of 0, 1, 2 and more other variables: all those up to total degree 9, 5 and 4.
+_MODES = (1, 10, 21, 35)
 
 
 class Candidate(NamedTuple):
@@ -35,46 +56,54 @@ def long_vectors(problem: Problem) -> list[int]:
 
 def candidates(problem: Problem, settings: Settings) -> list[Candidate]:
     """Return the networks in the order of their cost. With a given network or optimizer there is only one."""
-    sizes = _Sizes(problem)
-    shared = sizes.perceptron(features=2, width=16, separate=0)
-    separate = sizes.perceptron(features=3 if sizes.length <= _LONG else 2, width=16)
+    sizes = _Sizes(problem, room(settings.stop))
+    shared = sizes.perceptron(features=2, width=_WIDTH, separate=0)
+    separate = sizes.perceptron(features=3 if sizes.length <= _LONG else 2, width=_WIDTH)
     if settings.network or settings.optimizer:
         given = settings.network or Network(kind="pooled")
         return [Candidate(sizes.settings(settings, fill(given, **separate.model_dump())), 0.0)]
-    order = [(shared, 1e-14), (separate, 1e-9), *((each, 1e-6) for each in sizes.wide())]
+    order = [(shared, "shared"), (separate, "separate"), *((each, "wide") for each in sizes.wide())]
     for linear in () if kinks(problem) or sizes.length > _LONG else sizes.linear():
         # Without pairs, a large linear model adds little to the separate features, so it comes after them.
-        order.insert(0 if sizes.weights(linear) <= _CHEAP else 1 if linear.pairs else 2, (linear, 1e-5))
-    return [Candidate(sizes.settings(settings, network), worthwhile) for network, worthwhile in order]
+        order.insert(0 if sizes.weights(linear) <= _CHEAP else 1 if linear.pairs else 2, (linear, "linear"))
+    return [Candidate(sizes.settings(settings, network), _WORTHWHILE[kind]) for network, kind in order]
 
 
 class _Sizes:
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: Problem, room: int) -> None:
         lengths = long_vectors(problem)
         self.problem, self.outputs = problem, len(problem.components)
         self.length, self.pairs = sum(lengths), sum(each * (each - 1) // 2 for each in lengths)
         self.short = len(problem.domain.axes) - self.length
-        self.modes = (1, 10, 21, 35)[min(self.short, 3)]
+        self.modes = _MODES[min(self.short, len(_MODES) - 1)]
+        # With no time, nearly all of a region is close to its boundary, which then settles most weights.
+        self.steady = problem.domain.time is None and any(term.place.codimension for term in problem.terms)
+        main = [bool(term.place.codimension) == self.steady for term in problem.terms]
+        rows_per_weight = np.where(main, *_POINTS_PER_WEIGHT).sum()
+        # Dense Gauss-Newton holds three copies of the Jacobian and three of the Gram matrix.
+        self.most_linear = min(_LINEAR, int(_ROOM_SHARE * np.sqrt(room / (3 * rows_per_weight + 3))))
 
     def perceptron(self, features: int, width: int, **given: Any) -> Network:
         features += self.outputs - 1
-        separate = min(8, max(1, _MOST // (max(self.length, 1) * features)))
-        degree = 12 if self.length <= 32 else 8
+        separate = min(_MOST_SEPARATE, max(1, _MOST // (max(self.length, 1) * features)))
+        degree = _DEGREE if self.length <= _SHORT else _LONG_DEGREE
         shape = {"layers": 2, "degree": degree, "separate": separate, "pairs": False, "modes": self.modes} | given
         return Network.model_validate({"kind": "pooled", "features": features, "width": width} | shape)
 
     def wide(self) -> Iterator[Network]:
         """Yield a network with as many features as can each have a whole quadratic form, if any can."""
-        features = min(self.length, 8, _LINEAR // (self.pairs + 8 * self.length)) - self.outputs + 1
+        affordable = _LINEAR // (self.pairs + _MOST_SEPARATE * self.length)
+        features = min(self.length, _MOST_FEATURES, affordable) - self.outputs + 1
         if features > 0:
-            yield self.perceptron(features, 24, pairs=True)
+            yield self.perceptron(features, _WIDE_WIDTH, pairs=True)
 
     def linear(self) -> Iterator[Network]:
         """Yield the largest model without hidden layers that one linear solve can afford, if any is useful."""
-        room = _LINEAR // (self.modes * self.outputs)
-        pairs = self.pairs + 4 * self.length <= room
-        degree = min(10, (room - pairs * self.pairs) // self.length)
-        if degree >= 3:
+        least, least_with_pairs, most = _LINEAR_DEGREES
+        each = self.most_linear // (self.modes * self.outputs)
+        pairs = self.pairs + least_with_pairs * self.length <= each
+        degree = min(most, (each - pairs * self.pairs) // self.length)
+        if degree >= least:
             yield self.perceptron(1, 1, layers=0, degree=degree, separate=degree, pairs=pairs)
 
     def weights(self, shape: Network) -> int:
@@ -86,17 +115,17 @@ class _Sizes:
         return each * shape.features + shape.width * (self.short + shape.features + (shape.layers - 1) * shape.width)
 
     def settings(self, settings: Settings, shape: Network) -> Settings:
-        weights, terms = self.weights(shape), self.problem.terms
-        # With no time, nearly all of a region is close to its boundary, which then settles most weights.
-        steady = self.problem.domain.time is None and any(term.place.codimension for term in terms)
-        many, few = max(1600, 3 * weights // 2 + 500), max(700, weights // 2)
-        stage = Optimizer(steps=400 if shape.layers else 12)
+        weights = self.weights(shape)
+        many = max(_FEWEST_POINTS[0], int(_POINTS_PER_WEIGHT[0] * weights) + _SURPLUS)
+        few = max(_FEWEST_POINTS[1], int(_POINTS_PER_WEIGHT[1] * weights))
+        stage = Optimizer(steps=_DENSE_STEPS if shape.layers else _LINEAR_STEPS)
         if shape.layers and weights > _DENSE and not settings.optimizer:
             # Each step draws one new batch.
-            stage, many, few = Optimizer(kind="minibatch", steps=250), _BATCH * 5 // 7, _BATCH * 2 // 7
-        needs = 3 * _BATCH * weights + 6 * (many + few) * self.length
+            stage = Optimizer(kind="minibatch", steps=_MINIBATCH_STEPS)
+            many, few = _BATCH
+        needs = footprint(sum(_BATCH), weights) + (many + few) * self.length
         memory.require(needs, f"a pooled network of {weights:,} weights", "Give it fewer 'features', or no 'pairs'.")
-        interior, boundary = (few, many) if steady else (many, few)
+        interior, boundary = (few, many) if self.steady else (many, few)
         sampler = fill(
             settings.sampler or Sampler(),
             kind="residual" if shape.layers and weights <= _DENSE and not settings.optimizer else "uniform",

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Float
 
 from neuralpde.arrays import Array, use_float64
 from neuralpde.forms.field import Jets
@@ -13,10 +14,12 @@ from neuralpde.forms.nonlocal_operators import QuadratureSettings
 from neuralpde.forms.solution import Solution
 from neuralpde.geometry.place import Points
 from neuralpde.language.nodes import Gradient, Jet, Trace
+from neuralpde.networks.slopes import rows_and_slopes
 from neuralpde.problem.model import Term
 
 # Points go through compiled code in pieces of one size.
 _PIECE = 256
+# A negative eigenvalue of A counts as zero below this share of the largest.
 _ROUNDING = 1e-10
 
 
@@ -27,11 +30,11 @@ class NotADiffusion(Exception):
 class Coefficients(NamedTuple):
     """`noise` is a draw whose covariance is 2 A, and `variance` is the diagonal of that."""
 
-    residual: Array  # (points,)
-    growth: Array  # (points,): c
-    drift: Array  # (points, columns): b, with time as one more column
-    noise: Array  # (points, columns)
-    variance: Array  # (points, columns)
+    residual: Float[Array, " points"]
+    growth: Float[Array, " points"]  # c
+    drift: Float[Array, "points columns"]  # b, with time as one more column
+    noise: Float[Array, "points columns"]
+    variance: Float[Array, "points columns"]
 
 
 class Operator:
@@ -48,7 +51,13 @@ class Operator:
         self.short = sorted({column for jet in self.form.jets if len(jet.along) == 2 for column in jet.along})
         self._compiled = jax.jit(self._residual_and_slopes)
 
-    def at(self, points: Array, normals: Array, rng: np.random.Generator, sign: float = 1.0) -> Coefficients:
+    def at(
+        self,
+        points: Float[Array, "points columns"],
+        normals: Float[Array, "points columns"],
+        rng: np.random.Generator,
+        sign: float = 1.0,
+    ) -> Coefficients:
         """Return the coefficients of `sign` times the term. Its A must have no negative eigenvalue."""
         residual, slopes = self._linearised(points, normals)
         growth, (drift, noise, variance) = np.zeros(len(points)), np.zeros((3, *points.shape))
@@ -79,7 +88,9 @@ class Operator:
             diffuse(self.short, *np.linalg.eigh(matrices + matrices.transpose(0, 2, 1)))
         return Coefficients(sign * residual, growth, drift, noise, variance)
 
-    def _linearised(self, points: Array, normals: Array) -> tuple[Array, list[Array]]:
+    def _linearised(
+        self, points: Float[Array, "points columns"], normals: Float[Array, "points columns"]
+    ) -> tuple[Array, list[Array]]:
         pieces = []
         for start in range(0, len(points), _PIECE):
             rows = np.minimum(np.arange(start, start + _PIECE), len(points) - 1)
@@ -97,8 +108,7 @@ class Operator:
             return self.form.evaluate(batch, lambda *_: jets, self.solution.constants, jnp)
 
         found = self.solution.field.jets(batch.points, self.form.jets, jnp)
-        values, pull_back = jax.vjp(residual, [found[jet] for jet in self.form.jets])
-        return values, pull_back(jnp.ones_like(values))[0]
+        return rows_and_slopes(residual, [found[jet] for jet in self.form.jets])
 
 
 def _order(jet: Jet) -> int:

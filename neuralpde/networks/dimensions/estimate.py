@@ -1,56 +1,142 @@
-"""An estimate of the error in many dimensions, from the residuals along random paths."""
+"""The errors of a network that no elements can measure, from its residuals along random paths."""
+
+from typing import NamedTuple
 
 import numpy as np
+import sympy
+from jaxtyping import Float
 
 from neuralpde.arrays import Array
-from neuralpde.forms.scales import rms
+from neuralpde.forms.scales import Scales, rms
 from neuralpde.forms.solution import Solution
 from neuralpde.geometry.place import scatter
 from neuralpde.networks.dimensions.diffusion import NotADiffusion
-from neuralpde.networks.dimensions.walks import Walker
+from neuralpde.networks.dimensions.outputs import readings_of
+from neuralpde.networks.dimensions.peaks import Miss, worst_miss
+from neuralpde.networks.dimensions.walks import OutOfTime, Walker
+from neuralpde.problem.settings import Settings
+from neuralpde.timing import Stopwatch
 
+# Trial paths from up to `_CANDIDATES` points pick `_STARTS` of them, and a round follows `_PATHS` from each of those.
 _CANDIDATES, _STARTS, _PATHS = 4096, 256, 8
 # Rounds of paths are added until the mean square error is this many standard errors above zero.
 _ROUNDS, _CLEAR = 8, 3.0
 # Where paths are long, as between reflecting walls, fewer are followed.
 _MOST_STEPS, _MOST_TRIAL_STEPS = 900_000, 400_000
+# The paths for each output: the usual number, and the fewest whose scatter still says something.
+_OUTPUT_PATHS, _FEWEST_OUTPUT_PATHS = 1024, 64
+# An output's error bar is the paths' mean and this many of its standard errors.
+_STANDARD_ERRORS = 2.0
+# Under a time limit, no one batch of paths is planned to take more than this share of what is left.
+_TIME_SHARE = 0.4
 _ROUNDING = 1e-15
+_SHOWN_COLUMNS = 6
+
+_NO_PATHS = "No error estimate applies to this problem. Compare runs with other seeds, or give a reference."
+_NO_TIME = "stop.seconds left too little time to estimate the error. Raise it."
 
 
-def estimate_along_paths(solution: Solution, seed: int) -> dict[str, float | None]:
-    """Return each unknown's relative L2 error, estimated without any reference.
+class PathEstimate(NamedTuple):
+    """Each unknown's relative L2 error and each output's absolute error. `reason` tells the user why any is None."""
 
-    It is None unless the problem is one local equation of at most second order, elliptic or parabolic, whose paths all
-    end on conditions.
+    unknowns: dict[str, float | None]
+    outputs: dict[str, float | None]
+    reason: str = ""
+
+
+def estimate_errors(solution: Solution, settings: Settings, scales: Scales, clock: Stopwatch) -> PathEstimate:
+    """Estimate the errors without any reference, within the limit of `clock`.
+
+    They are None unless the problem is one local equation of at most second order, elliptic or parabolic, whose paths
+    all end on conditions. They are None too if the network misses a narrow peak, since the paths would miss it as well.
     """
-    unknowns, rng = solution.problem.unknowns, np.random.default_rng([seed, 5])
-    points = scatter(solution.problem.inside, _CANDIDATES, int(rng.integers(2**32))).coordinates
-    errors = np.zeros((_STARTS, 0))
+    problem, rng = solution.problem, np.random.default_rng([settings.seed, 5])
+    unknowns: dict[str, float | None] = dict.fromkeys(unknown.name for unknown in problem.unknowns)
+    outputs: dict[str, float | None] = dict.fromkeys(problem.outputs)
     try:
-        walker = Walker(solution, rng)
-        starts, weights = _where_errors_are(walker, points, rng)
-        for _ in range(_ROUNDS):
-            errors = np.hstack([errors, walker.walk(np.repeat(starts, _PATHS, axis=0)).errors.reshape(_STARTS, -1)])
-            # One path's square would count its noise as error. The product of two independent paths does not.
-            pairs = errors.shape[1] * (errors.shape[1] - 1)
-            squares = weights * (errors.sum(axis=1) ** 2 - np.square(errors).sum(axis=1)) / pairs
-            square, noise = squares.mean(), squares.std() / np.sqrt(_STARTS)
-            if square > _CLEAR * noise or walker.steps_taken > _MOST_STEPS:
-                break
+        walker = Walker(solution, rng, clock)
+        miss = worst_miss(solution, scales, np.random.default_rng([settings.seed, 8]))
+        if miss and miss.share > settings.accept:
+            return PathEstimate(unknowns, outputs, _about_miss(miss))
+        unknowns[problem.unknowns[0].name] = _relative_error(solution, walker, rng)
+        for name, output in problem.outputs.items():
+            outputs[name] = _output_error(output, solution, walker, rng)
     except NotADiffusion:
-        return dict.fromkeys(unknown.name for unknown in unknowns)
-    error, size = np.sqrt(max(square, 0) + noise), rms(solution.evaluate(unknowns[0].parts[0].value, points))
-    return {unknowns[0].name: max(float(error / (size or 1.0)), _ROUNDING) if np.isfinite(error) else None}
+        return PathEstimate(unknowns, outputs, _NO_PATHS)
+    except OutOfTime:
+        return PathEstimate(unknowns, outputs, _NO_TIME)
+    if unknown := [f"'{name}'" for name, error in outputs.items() if error is None]:
+        reason = f"Random paths give no error for {', '.join(unknown)}. Compare runs with other seeds."
+        return PathEstimate(unknowns, outputs, reason)
+    return PathEstimate(unknowns, outputs)
 
 
-def _where_errors_are(walker: Walker, points: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+def _relative_error(solution: Solution, walker: Walker, rng: np.random.Generator) -> float:
+    points = scatter(solution.problem.inside, _CANDIDATES, int(rng.integers(2**32))).coordinates
+    starts, weights = _where_errors_are(walker, points, rng)
+    errors = np.zeros((_STARTS, 0))
+    for _ in range(_ROUNDS):
+        paths = int(np.clip(_TIME_SHARE * walker.paths_left / _STARTS, 2, _PATHS))
+        errors = np.hstack([errors, walker.walk(np.repeat(starts, paths, axis=0)).errors.reshape(_STARTS, -1)])
+        # One path's square would count its noise as error. The product of two independent paths does not.
+        pairs = errors.shape[1] * (errors.shape[1] - 1)
+        squares = weights * (errors.sum(axis=1) ** 2 - np.square(errors).sum(axis=1)) / pairs
+        square, noise = squares.mean(), squares.std() / np.sqrt(_STARTS)
+        if square > _CLEAR * noise or walker.steps_taken > _MOST_STEPS or paths < _PATHS:
+            break
+    error = np.sqrt(max(square, 0) + noise)
+    if not np.isfinite(error):
+        raise NotADiffusion
+    size = rms(solution.evaluate(solution.problem.unknowns[0].parts[0].value, points))
+    return max(float(error / (size or 1.0)), _ROUNDING)
+
+
+def _where_errors_are(
+    walker: Walker, points: Float[Array, "points columns"], rng: np.random.Generator
+) -> tuple[Float[Array, "starts columns"], Float[Array, " starts"]]:
     """Choose starts by one trial path from each point, and return them with weights that undo the choice.
 
     Most of the error often lies in a distribution's tails, which a few hundred random points would miss.
     """
     squares = np.square(walker.walk(points[: 2 * _STARTS]).errors)
-    affordable = len(squares) * _MOST_TRIAL_STEPS // walker.steps_taken
+    # The rounds that follow need the time more.
+    affordable = int(min(len(squares) * _MOST_TRIAL_STEPS // walker.steps_taken, _TIME_SHARE * walker.paths_left))
     squares = np.append(squares, np.square(walker.walk(points[len(squares) : affordable]).errors))
     density = 1 + np.nan_to_num(squares / (squares.mean() or 1.0))
     chosen = rng.choice(len(squares), _STARTS, p=density / density.sum())
     return points[chosen], density.mean() / density[chosen]
+
+
+def _output_error(output: sympy.Expr, solution: Solution, walker: Walker, rng: np.random.Generator) -> float | None:
+    """Return the error of Σ w u(x), from paths that start at each x in proportion to |w|."""
+    readings = readings_of(output, solution)
+    if readings is None or not np.isfinite(readings.weights).all():
+        return None
+    sizes = np.abs(readings.weights)
+    if not sizes.any():
+        return 0.0
+    share = _TIME_SHARE * walker.paths_left / len(solution.problem.outputs)
+    paths = int(np.clip(share, _FEWEST_OUTPUT_PATHS, _OUTPUT_PATHS))
+    chosen = rng.choice(len(sizes), paths, p=sizes / sizes.sum())
+    try:
+        errors = sizes.sum() * np.sign(readings.weights[chosen]) * walker.walk(readings.points[chosen]).errors
+    except NotADiffusion:
+        return None
+    error = abs(errors.mean()) + _STANDARD_ERRORS * errors.std() / np.sqrt(paths)
+    return float(error) if np.isfinite(error) else None
+
+
+def _about_miss(miss: Miss) -> str:
+    shown = [f"{value:.4g}" for value in miss.centre[:_SHOWN_COLUMNS].round(12)]
+    point = ", ".join(shown + ["..."] * (len(miss.centre) > _SHOWN_COLUMNS))
+    return (
+        f"'{miss.term.text}' has a narrow peak at ({point}) that the network does not resolve: the two sides differ "
+        f"there by {miss.share:.1g} of their size. Random points miss it, so the error cannot be estimated."
+    )
+
+
+def estimate_along_paths(solution: Solution, seed: int) -> dict[str, float | None]:
+    from neuralpde.forms.scales import find_scales
+
+    settings = Settings(name="", seed=seed)
+    return estimate_errors(solution, settings, find_scales(solution.problem), Stopwatch()).unknowns

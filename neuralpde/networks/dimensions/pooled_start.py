@@ -19,6 +19,7 @@ from neuralpde.networks.models.pooled import Pooled
 from neuralpde.problem.model import Problem, Term
 from neuralpde.problem.settings import Settings
 
+# The points on which features are centred and scaled, and the most kinks that get a neuron.
 _CALIBRATION, _MOST_KINKS = 1024, 4
 
 
@@ -61,9 +62,9 @@ def pooled_field(problem: Problem, settings: Settings, scales: Scales) -> Networ
 def _aim(
     body: Pooled, components: tuple[int, ...], flat: Solution, found: list[tuple[Term, sympy.Expr]], index: int
 ) -> None:
-    """Start a front on its switch, with the change of slope that the condition has there.
+    """Start a kink on its switch, with the change of slope that the condition has there.
 
-    A front that starts elsewhere, or bent the wrong way, can drift out of the domain and be lost.
+    A kink that starts elsewhere, or bent the wrong way, can drift out of the domain and be lost.
     """
     assert body.fronts and isinstance(flat.field, NetworkField)
     term, points = found[index][0], scatter(found[index][0].place, _CALIBRATION).coordinates

@@ -7,29 +7,43 @@ point is the mean of w e where a path dX = b ds + √(2A) dW from there ends, le
 from dataclasses import dataclass
 
 import numpy as np
+from jaxtyping import Float, Int
 
 from neuralpde.arrays import Array
 from neuralpde.forms.solution import Solution
 from neuralpde.geometry.place import scatter
 from neuralpde.networks.dimensions.diffusion import Coefficients, NotADiffusion, Operator
+from neuralpde.timing import Stopwatch
 
-_MOST_STEPS, _MOST_BOUNCES, _BISECTIONS = 3000, 100, 20
+# A path that takes more steps than this, or more reflections in one step, is taken never to end.
+_MOST_STEPS, _MOST_BOUNCES = 3000, 100
+# These halvings put the end of a step on the boundary, within the tolerance of `Place.locate`.
+_BISECTIONS = 20
 # With no time, paths that have lost no weight after this many steps are taken never to end.
 _PATIENCE = 300
 # The longest step along one column, and in all the bounded ones together, as shares of their widths.
 _STEP, _STRIDE = 0.04, 0.15
 # A path lighter than this is ended at random, and those that go on carry its weight.
 _LIGHT = 0.25
+# Rough data leave a large residual in a thin layer, so a step takes this share of the time that its path has left,
+# counted to just beyond the end so that the path gets there.
+_APPROACH, _OVERSHOOT = 1 / 3, 1e-3
+# Steps vary at random by these factors, so that the paths do not all read the residual at the same times.
+_JITTER = (0.5, 1.5)
+
+
+class OutOfTime(Exception):
+    """The clock's limit came before the paths had ended."""
 
 
 @dataclass
 class Walks:
     """For each path: where it is, its weight w, the error that it has gathered, and a random point that it passed."""
 
-    points: Array
-    weights: Array
-    errors: Array
-    passed: Array
+    points: Float[Array, "paths columns"]
+    weights: Float[Array, " paths"]
+    errors: Float[Array, " paths"]
+    passed: Float[Array, "paths columns"]
 
 
 class Walker:
@@ -38,7 +52,7 @@ class Walker:
     It raises that too when a path leaves where no condition holds, as the solution is then not determined.
     """
 
-    def __init__(self, solution: Solution, rng: np.random.Generator) -> None:
+    def __init__(self, solution: Solution, rng: np.random.Generator, clock: Stopwatch) -> None:
         problem = solution.problem
         equations = [term for term in problem.terms if term.kind == "equation"]
         if len(equations) != 1 or len(problem.components) != 1 or problem.components[0].of or problem.constants:
@@ -51,9 +65,24 @@ class Walker:
         self.periodic = np.array([axis.periodic for axis in axes])
         self.walled = np.array([axis.spread is None and not axis.periodic for axis in axes])
         self.sign, self.steps_taken = self._direction(), 0
+        self.clock, self._seconds_per_path = clock, 0.0
 
-    def walk(self, starts: Array) -> Walks:
+    @property
+    def paths_left(self) -> float:
+        """How many more paths could end within the clock's limit, at the pace of the last walk."""
+        if self.clock.limit is None or not self._seconds_per_path:
+            return np.inf
+        return max(self.clock.limit - self.clock.seconds, 0) / self._seconds_per_path
+
+    def walk(self, starts: Float[Array, "paths columns"]) -> Walks:
         """Follow a path from each point to its end."""
+        began = self.clock.seconds
+        walks = self._walk(starts)
+        if len(starts):
+            self._seconds_per_path = (self.clock.seconds - began) / len(starts)
+        return walks
+
+    def _walk(self, starts: Float[Array, "paths columns"]) -> Walks:
         walks = Walks(starts.copy(), np.ones(len(starts)), np.zeros(len(starts)), starts.copy())
         elapsed = np.zeros(len(starts))
         for step in range(_MOST_STEPS):
@@ -64,6 +93,8 @@ class Walker:
             live = np.flatnonzero(walks.weights)
             if not len(live):
                 return walks
+            if self.clock.is_up:
+                raise OutOfTime
             here = walks.points[live]
             self.steps_taken += len(live)
             if not self.equation.place.locate(here)[0].all():
@@ -92,7 +123,7 @@ class Walker:
             return 1.0
         return float(np.sign(np.sum(found.drift[:, time] * (starts[0] - points[:, time]))) or 1.0)
 
-    def _step_lengths(self, here: Array, found: Coefficients) -> Array:
+    def _step_lengths(self, here: Float[Array, "paths columns"], found: Coefficients) -> Float[Array, " paths"]:
         spreading = found.variance / self.widths**2
         rates = [
             spreading.max(axis=1) / _STEP**2,
@@ -101,15 +132,18 @@ class Walker:
             np.abs(found.growth) / (2 * _STEP),
         ]
         if (time := self.problem.domain.time) is not None:
-            # Rough data leave a large residual in a thin layer, so steps shorten towards the end.
-            speed, share = found.drift[:, time] / self.widths[time], (here - self.lower)[:, time] / self.widths[time]
-            rates.append(3 * np.abs(speed) / (np.where(speed > 0, 1 - share, share) + 1e-3))
+            speed = found.drift[:, time] / self.widths[time]
+            share = (here - self.lower)[:, time] / self.widths[time]
+            left = np.where(speed > 0, 1 - share, share)
+            rates.append(np.abs(speed) / _APPROACH / (left + _OVERSHOOT))
         fastest = np.max(rates, axis=0)
         if not fastest.all():
             raise NotADiffusion
-        return self.rng.uniform(0.5, 1.5, len(here)) / fastest
+        return self.rng.uniform(*_JITTER, len(here)) / fastest
 
-    def _move(self, walks: Walks, live: Array, target: Array) -> Array:
+    def _move(
+        self, walks: Walks, live: Int[Array, " live"], target: Float[Array, "live columns"]
+    ) -> Float[Array, " live"]:
         """Move paths towards their targets, ending or reflecting them at the boundary. Return the share travelled."""
         travelled, moving = np.ones(len(live)), np.arange(len(live))
         for bounce in range(_MOST_BOUNCES):
@@ -126,7 +160,9 @@ class Walker:
             moving, target = moving[~ended], target[~ended]
         raise NotADiffusion
 
-    def _crossing(self, here: Array, target: Array) -> tuple[Array, Array]:
+    def _crossing(
+        self, here: Float[Array, "paths columns"], target: Float[Array, "paths columns"]
+    ) -> tuple[Float[Array, " paths"], Float[Array, "paths columns"]]:
         """Return the share of each line that is inside the region, and the point at which it leaves."""
         share = np.ones(len(here))
         for halving in 0.5 ** np.arange(1, _BISECTIONS + 1):
@@ -136,7 +172,9 @@ class Walker:
         points = self._wrapped(here + share[:, None] * (target - here))
         return share, np.where(self.walled, np.clip(points, self.lower, self.problem.domain.upper), points)
 
-    def _meet_conditions(self, walks: Walks, paths: Array, target: Array) -> Array:
+    def _meet_conditions(
+        self, walks: Walks, paths: Int[Array, " paths"], target: Float[Array, "paths columns"]
+    ) -> Float[Array, "paths columns"]:
         """End each path that is on a condition for the value, and reflect one on a condition for the slope."""
         unmet = np.ones(len(paths), bool)
         for condition in self.conditions:
@@ -164,7 +202,7 @@ class Walker:
             raise NotADiffusion
         return target
 
-    def _wrapped(self, points: Array) -> Array:
+    def _wrapped(self, points: Float[Array, "paths columns"]) -> Float[Array, "paths columns"]:
         if not self.periodic.any():
             return points
         return np.where(self.periodic, self.lower + (points - self.lower) % self.widths, points)

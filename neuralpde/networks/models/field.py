@@ -3,30 +3,29 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from importlib import import_module
 from typing import Any
 
 import jax
 import numpy as np
 from flax import nnx
+from jaxtyping import Float
 
 from neuralpde.arrays import Array, Namespace, Record, use_float64
 from neuralpde.forms.field import Jets
 from neuralpde.language.nodes import Jet
 from neuralpde.networks.models.inputs import Inputs
-from neuralpde.networks.models.layers import Body
+from neuralpde.networks.models.layers import DGM, MLP, Body
+from neuralpde.networks.models.pooled import Pooled
 from neuralpde.networks.models.series import needed
+from neuralpde.networks.models.triangle import Triangle
 from neuralpde.problem.settings import Network
 
-BODIES = {
-    "dgm": ("layers", "DGM"),
-    "mlp": ("layers", "MLP"),
-    "triangle": ("triangle", "Triangle"),
-    "pooled": ("pooled", "Pooled"),
-}
+BODIES: dict[str, type[Body]] = {"dgm": DGM, "mlp": MLP, "triangle": Triangle, "pooled": Pooled}
 
 # NumPy evaluates in pieces that have about this many numbers in a layer, so that they stay in the cache.
 _PIECE = 2**17
+# A piece has a whole number of BLAS's blocks of rows, and no more than this, as a single point pays for all of it.
+_BLOCK_ROWS, _MOST_ROWS = 16, 512
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,17 +40,21 @@ class NetworkField:
     inputs: tuple[Inputs, ...]
     components: tuple[tuple[int, ...], ...]
     bodies: tuple[Body, ...]
-    offsets: Array
-    sizes: Array
+    offsets: Float[Array, " components"]
+    sizes: Float[Array, " components"]
 
     @classmethod
     def create(
-        cls, shape: Network, inputs: Sequence[Inputs], offsets: Array, sizes: Array, rng: np.random.Generator
+        cls,
+        shape: Network,
+        inputs: Sequence[Inputs],
+        offsets: Float[Array, " components"],
+        sizes: Float[Array, " components"],
+        rng: np.random.Generator,
     ) -> "NetworkField":
         """Return an untrained field. `inputs` has an entry for each component."""
         use_float64()
-        module, name = BODIES[shape.kind]
-        body = getattr(import_module(f"neuralpde.networks.models.{module}"), name)
+        body = BODIES[shape.kind]
         distinct = tuple(dict.fromkeys(inputs))
         components = tuple(tuple(n for n, each in enumerate(inputs) if each == shared) for shared in distinct)
         bodies = tuple(body(shape, each, len(group), rng) for each, group in zip(distinct, components, strict=True))
@@ -75,11 +78,11 @@ class NetworkField:
         return {name: slice(start, stop) for name, start, stop in zip(self.arrays, edges, edges[1:], strict=False)}
 
     @property
-    def weights(self) -> Array:
+    def weights(self) -> Float[Array, " weights"]:
         """All of `arrays` in one vector. Each goes column by column, the order in which XLA gives its gradient."""
         return np.concatenate([array.T.ravel() for array in self.arrays.values()])
 
-    def unravel(self, weights: Array) -> list[Array]:
+    def unravel(self, weights: Float[Array, " weights"]) -> list[Array]:
         """Cut a vector of weights into the shapes of `arrays`."""
         return [weights[self.names[name]].reshape(array.shape[::-1]).T for name, array in self.arrays.items()]
 
@@ -91,21 +94,21 @@ class NetworkField:
         ]
         return replace(self, bodies=nnx.merge(graph, *filled, copy=True))
 
-    def with_weights(self, weights: Array) -> "NetworkField":
+    def with_weights(self, weights: Float[Array, " weights"]) -> "NetworkField":
         return self.with_arrays(self.unravel(weights))
 
     @cached_property
     def _contiguous(self) -> "NetworkField":
         return self.with_arrays([np.asarray(array, order="C") for array in self.arrays.values()])
 
-    def jets(self, points: Array, wanted: Sequence[Jet], xp: Namespace = np) -> Jets:
+    def jets(self, points: Float[Array, "points columns"], wanted: Sequence[Jet], xp: Namespace = np) -> Jets:
         if xp is not np:
             return self._jets(points, wanted, xp)
         # BLAS rounds differently for another memory layout, and a saved field must give the same bits.
         field = self._contiguous
         # Every piece has the same size, so BLAS rounds a point alike however many others come with it.
         numbers = sum(key.width for key in needed(wanted)) * (self.shape.width or 1)
-        size = int(np.clip(_PIECE // numbers // 16 * 16, 16, 512))
+        size = int(np.clip(_PIECE // numbers // _BLOCK_ROWS * _BLOCK_ROWS, _BLOCK_ROWS, _MOST_ROWS))
         pieces = []
         for start in range(0, max(len(points), 1), size):
             piece = points[start : start + size]
@@ -113,7 +116,7 @@ class NetworkField:
             pieces.append({jet: each[..., : len(piece)] for jet, each in field._jets(padded, wanted, np).items()})
         return {jet: np.concatenate([piece[jet] for piece in pieces], axis=-1) for jet in wanted}
 
-    def _jets(self, points: Array, wanted: Sequence[Jet], xp: Namespace) -> Jets:
+    def _jets(self, points: Float[Array, "points columns"], wanted: Sequence[Jet], xp: Namespace) -> Jets:
         found = {}
         for inputs, components, body in zip(self.inputs, self.components, self.bodies, strict=True):
             own = {

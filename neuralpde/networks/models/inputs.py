@@ -6,6 +6,7 @@ from functools import partial
 from itertools import groupby
 
 import numpy as np
+from jaxtyping import Float
 
 from neuralpde.arrays import Array, Namespace, Record
 from neuralpde.geometry.domain import Domain
@@ -55,7 +56,7 @@ class Inputs:
     def size(self) -> int:
         return sum(1 if period is None else 2 for period in self.periods) + len(self.powers)
 
-    def series(self, points: Array, wanted: Sequence[Jet], xp: Namespace) -> Series:
+    def series(self, points: Float[Array, "points columns"], wanted: Sequence[Jet], xp: Namespace) -> Series:
         """Return the features at (points, columns), with the derivatives that the wanted jets need."""
 
         def linear(features: list[tuple[int, float, float, float]]) -> Series:

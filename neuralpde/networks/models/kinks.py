@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 from flax import nnx
+from jaxtyping import Float
 from numpy.polynomial import hermite_e
 
 from neuralpde.arrays import Array, Namespace
@@ -28,13 +29,13 @@ class KinkEnrichment(nnx.Module):
         for layer in (self.level, self.height):
             layer.kernel.set_value(np.zeros_like(layer.kernel.get_value()))
 
-    def aim(self, index: int, plane: Array, heights: Sequence[float]) -> None:
-        """Start a front with y = plane·(z, 1), and with this a for each output."""
+    def aim(self, index: int, plane: Float[Array, " features+1"], heights: Sequence[float]) -> None:
+        """Start a kink with y = plane·(z, 1), and with this a for each output."""
         self.direct.get_value()[:, index], self.level.bias.get_value()[index] = plane[:-1], plane[-1]
         self.height.bias.get_value().reshape(-1, len(heights))[index] = heights
 
     def __call__(self, times: Series, z: Series, hidden: Series) -> Series:
-        """`times` has a feature for each front: the share of the interval that has passed since its start."""
+        """`times` has a feature for each kink: the share of the interval that has passed since its start."""
         count, xp = times.value.shape[1], times.xp
         level = z @ self.direct.get_value() + self.level(hidden)
         width, sharpness = (times.compose(partial(_power, exponent)) for exponent in (0.5, -0.5))

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 from flax import nnx
+from jaxtyping import Float
 
 from neuralpde.arrays import Array, Namespace
 from neuralpde.forms.field import Jets
@@ -43,7 +44,9 @@ class Body(nnx.Module):
     def __call__(self, x: Series) -> Series:
         raise NotImplementedError
 
-    def jets(self, inputs: Inputs, points: Array, wanted: Sequence[Jet], xp: Namespace) -> Jets:
+    def jets(
+        self, inputs: Inputs, points: Float[Array, "points columns"], wanted: Sequence[Jet], xp: Namespace
+    ) -> Jets:
         """Return the wanted jets, all from one pass."""
         output = self(inputs.series(points, wanted, xp))
         found = {}

@@ -5,9 +5,11 @@ from dataclasses import dataclass, field, replace
 from functools import reduce
 from itertools import combinations_with_replacement, count, islice
 from operator import add
+from typing import Any
 
 import numpy as np
 from flax import nnx
+from jaxtyping import Float
 
 from neuralpde.arrays import Array, Namespace
 from neuralpde.forms.field import Jets
@@ -19,6 +21,9 @@ from neuralpde.networks.models.layers import Affine, Body
 from neuralpde.networks.models.pools import Pool
 from neuralpde.networks.models.series import VALUE, Derivative, Series, affine_series, needed
 from neuralpde.problem.settings import Network
+
+# The sizes of the two parts of an untrained output. The part that is linear in the features leads.
+_MIXING_START, _PERCEPTRON_START = 0.3, 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,15 +62,16 @@ class Pooled(Body):
         self.trend = nnx.Param(np.zeros((self.modes, outputs)))
         if shape.layers:
             mixing = np.zeros((self.modes, self.features, outputs))
-            mixing[0] = 0.3 * rng.normal(size=mixing.shape[1:])
+            mixing[0] = _MIXING_START * rng.normal(size=mixing.shape[1:])
             self.mixing: nnx.Variable = nnx.Param(mixing)
-            self.output = nnx.Param(0.1 * rng.normal(size=(shape.width, outputs)) / np.sqrt(shape.width))
+            self.output = nnx.Param(_PERCEPTRON_START * rng.normal(size=(shape.width, outputs)) / np.sqrt(shape.width))
         else:
             self.mixing = nnx.Variable(np.eye(self.features).reshape(self.modes, outputs, -1).transpose(0, 2, 1))
         kinks = len(inputs.powers) if shape.layers else 0
+        # Saved runs know these weights by the name `fronts`.
         self.fronts = KinkEnrichment(kinks, self.features, shape.width, outputs, rng) if kinks else None
 
-    def calibrate(self, points: Array) -> None:
+    def calibrate(self, points: Float[Array, "points columns"]) -> None:
         """Centre and scale the untrained features for the points where the network will be trained."""
         for pool in self.pools:
             pool.calibrate(points)
@@ -75,7 +81,7 @@ class Pooled(Body):
             self.centre.set_value(np.mean(values, axis=0))
             self.spread.set_value(np.where(spread > 0, spread, 1.0))
 
-    def features_at(self, points: Array) -> Array:
+    def features_at(self, points: Float[Array, "points columns"]) -> Float[Array, "points features"]:
         return self._features(points, (VALUE,), np)[0].value
 
     def keep_calibration(self, smaller: "Pooled") -> None:
@@ -83,7 +89,9 @@ class Pooled(Body):
         for own, theirs in ((self.centre, smaller.centre), (self.spread, smaller.spread)):
             own.set_value(np.append(theirs.get_value(), own.get_value()[smaller.features :]))
 
-    def jets(self, inputs: Inputs, points: Array, wanted: Sequence[Jet], xp: Namespace) -> Jets:
+    def jets(
+        self, inputs: Inputs, points: Float[Array, "points columns"], wanted: Sequence[Jet], xp: Namespace
+    ) -> Jets:
         z, gradients = self._features(points, needed(wanted), xp)
         s = replace(z, parts=_short(inputs).series(points, wanted, xp).parts)
         modes = _chebyshev(s, self.modes)
@@ -108,14 +116,14 @@ class Pooled(Body):
         for jet in wanted:
             assert jet.operator is None or isinstance(jet.operator, Gradient | Trace)
             key = Derivative(jet.along, jet.operator)
-            value: Array = output.parts[key][..., jet.component] if key in output.parts else 0.0
+            value: Any = output.parts[key][..., jet.component] if key in output.parts else 0.0
             if isinstance(jet.operator, Gradient) and key in output.parts and jet.operator.columns in gradients:
                 value = reduce(add, (gradients[jet.operator.columns] * value[:, :, None])).T
             found[jet] = xp.broadcast_to(value, (key.width, len(points)) if key.width > 1 else (len(points),))
         return found
 
     def _features(
-        self, points: Array, carried: tuple[Derivative, ...], xp: Namespace
+        self, points: Float[Array, "points columns"], carried: tuple[Derivative, ...], xp: Namespace
     ) -> tuple[Series, dict[Columns, Array]]:
         """Return z, and its gradient along each long vector for which the series holds only coefficients."""
         found = {VALUE: xp.zeros((self.features, len(points))) - self.centre.get_value()[:, None]}
@@ -160,10 +168,8 @@ def _chebyshev(s: Series, modes: int) -> Series:
         table = np.stack([np.pad(np.polynomial.chebyshev.cheb2poly([0] * k + [1]), (0, top - k)) for k in degree], 1)
 
         def derivatives(x: Array, order: int, table: Array = table) -> list[Array]:
-            return [
-                reduce(lambda value, row: value * x + row[None], np.polynomial.polynomial.polyder(table, k)[::-1], 0.0)
-                for k in range(order + 1)
-            ]
+            slopes = [np.polynomial.polynomial.polyder(table, k)[::-1] for k in range(order + 1)]
+            return [reduce(lambda value, row: value * x + row[None], each, np.zeros(())) for each in slopes]
 
         product = product * (s @ np.eye(size)[:, [feature]]).compose(derivatives)
     return product

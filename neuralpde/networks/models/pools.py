@@ -6,6 +6,7 @@ from operator import add, mul
 
 import numpy as np
 from flax import nnx
+from jaxtyping import Float
 
 from neuralpde.arrays import Array, Namespace
 from neuralpde.language.nodes import Columns, Gradient, Trace
@@ -13,7 +14,13 @@ from neuralpde.networks.models.inputs import Inputs
 from neuralpde.networks.models.series import VALUE, Derivative
 from neuralpde.problem.settings import Network
 
-_CALIBRATED, _VERY_LONG = 200_000, 80
+# The values of the components over which the polynomials are made orthogonal.
+_CALIBRATED = 200_000
+# A vector this long trains on minibatches, which would hardly move separate weights of small norm. Those of degree p
+# are multiplied by p to this power.
+_VERY_LONG, _BOOST = 80, 1.5
+# The first features start as the lowest shared polynomials, with this much noise. Any others start as noise alone.
+_SHARED_FEATURES, _NOISE = 2, 0.1
 
 
 class Pool(nnx.Module):
@@ -31,19 +38,19 @@ class Pool(nnx.Module):
         self.separate = min(shape.separate, self.degree)
         self.middle = nnx.Variable(np.array(inputs.shift[first : first + size]))
         self.rate = nnx.Variable(np.array(inputs.scale[first : first + size]) * (np.pi if period else 1.0))
-        # A very long vector trains on minibatches, which would hardly move separate weights of small norm.
-        self.own_boost = 1.5 if shape.layers and size >= _VERY_LONG else 0.0
+        self.own_boost = _BOOST if shape.layers and size >= _VERY_LONG else 0.0
         self.basis = nnx.Variable(np.eye(self.degree + 1)[:, 1:])
         # Without hidden layers the model is linear, and starts from zero.
         start = 1.0 if shape.layers else 0.0
-        self.shared = nnx.Param(start * np.eye(self.degree, features) * (np.arange(features) < 2)[None])
+        first_features = np.arange(features) < _SHARED_FEATURES
+        self.shared = nnx.Param(start * np.eye(self.degree, features) * first_features[None])
         own = np.zeros((size, self.separate, features))
-        own[:, :1] = start * rng.normal(size=(size, 1, features)) * np.where(np.arange(features) < 2, 0.1, 1.0)
+        own[:, :1] = start * rng.normal(size=(size, 1, features)) * np.where(first_features, _NOISE, 1.0)
         self.own = nnx.Param(own) if self.separate else None
         pairs = shape.pairs and not self.periodic
         self.pairs = nnx.Param(np.zeros((size * (size - 1) // 2, features))) if pairs else None
 
-    def calibrate(self, points: Array) -> None:
+    def calibrate(self, points: Float[Array, "points columns"]) -> None:
         """Make the φ_p orthogonal over these points, with the norms 1/p², so that damping favours smooth features."""
         if not self.periodic:
             self.rate.set_value(self.rate.get_value() / np.std(self._standard(points)))
@@ -51,7 +58,9 @@ class Pool(nnx.Module):
         triangle = np.linalg.qr(np.transpose(self._plain(x, np)), mode="r") / np.sqrt(len(x))
         self.basis.set_value(np.triu(np.linalg.inv(triangle))[:, 1:] / np.arange(1, self.degree + 1)[None] ** 2)
 
-    def parts(self, points: Array, carried: tuple[Derivative, ...], xp: Namespace) -> dict[Derivative, Array]:
+    def parts(
+        self, points: Float[Array, "points columns"], carried: tuple[Derivative, ...], xp: Namespace
+    ) -> dict[Derivative, Array]:
         """Return the features' derivatives that are not zero: (features, points), and components last in a gradient.
 
         With the long axis last and no small matrix products, XLA makes each a single vectorised loop.
@@ -68,10 +77,10 @@ class Pool(nnx.Module):
                     found[key] = reduce(add, present)
         return found
 
-    def _standard(self, points: Array) -> Array:
+    def _standard(self, points: Float[Array, "points columns"]) -> Float[Array, "points components"]:
         return (points[:, slice(*self.columns)] - self.middle.get_value()[None]) * self.rate.get_value()[None]
 
-    def _plain(self, x: Array, xp: Namespace) -> list[Array]:
+    def _plain(self, x: Float[Array, "*shape"], xp: Namespace) -> list[Array]:
         """Return 1, x, x², … or 1, sin x, cos x, sin 2x, …"""
         if self.periodic:
             harmonics = range(1, self.degree // 2 + 1)
@@ -100,7 +109,7 @@ class Pool(nnx.Module):
         total = shared.T @ xp.stack([(each * factor[None]).sum(axis=1) for each in plain])
         return sum((own[p] @ each.T for p, each in enumerate(functions)), total)
 
-    def _differentiation(self) -> Array:
+    def _differentiation(self) -> Float[Array, "plain plain"]:
         """Return the matrix that differentiates a combination of the plain functions."""
         index = np.arange(1, self.degree + 1)
         if not self.periodic:
@@ -108,7 +117,7 @@ class Pool(nnx.Module):
         turn = np.diag(np.where(index % 2, 0.0, index / 2), 1)
         return turn.T - turn
 
-    def _of_pairs(self, key: Derivative, x: Array, xp: Namespace) -> Array | None:
+    def _of_pairs(self, key: Derivative, x: Float[Array, "*shape"], xp: Namespace) -> Array | None:
         if self.pairs is None or len(key.symbols) > 2:
             return None
         size, rate = x.shape[1], self.rate.get_value()

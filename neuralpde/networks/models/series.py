@@ -12,6 +12,7 @@ from operator import add, mul
 from typing import NamedTuple
 
 import numpy as np
+from jaxtyping import Float
 
 from neuralpde.arrays import Array, Namespace
 from neuralpde.language.nodes import Fractional, Gradient, Jet, Trace
@@ -77,7 +78,7 @@ class Series:
     xp: Namespace
 
     @property
-    def value(self) -> Array:
+    def value(self) -> Float[Array, "points features"]:
         return self.parts[VALUE]
 
     def part(self, along: tuple[int, ...] = (), operator: Gradient | Trace | None = None) -> Array | None:
@@ -87,7 +88,7 @@ class Series:
         """Apply a linear function of the features."""
         return replace(self, parts={key: function(part) for key, part in self.parts.items()})
 
-    def __matmul__(self, matrix: Array) -> "Series":
+    def __matmul__(self, matrix: Float[Array, "features outputs"]) -> "Series":
         return self.linear(lambda part: part @ matrix)
 
     def __add__(self, other: "Series | Array") -> "Series":
@@ -123,7 +124,12 @@ class Series:
 
         return self._collect(terms)
 
-    def contract(self, trace: Trace, left: Array, right: Array) -> Array:
+    def contract(
+        self,
+        trace: Trace,
+        left: Float[Array, "components points features"],
+        right: Float[Array, "components points features"],
+    ) -> Float[Array, "points features"]:
         """Return leftᵀ M right for two gradients, where M is the symmetric part of the trace's matrix."""
         if trace.matrix is not None:
             right = self.xp.tensordot(_symmetric(trace), right, 1)
@@ -148,7 +154,13 @@ class Series:
         return product if count == 1 else count * product
 
 
-def affine_series(points: Array, matrix: Array, bias: Array, wanted: Iterable[Jet], xp: Namespace) -> Series:
+def affine_series(
+    points: Float[Array, "points columns"],
+    matrix: Float[Array, "columns features"],
+    bias: Float[Array, " features"],
+    wanted: Iterable[Jet],
+    xp: Namespace,
+) -> Series:
     """Return points @ matrix + bias, with the derivatives that the wanted jets need. `matrix` is a NumPy array."""
     carried = needed(wanted)
     parts = {VALUE: points @ matrix + bias[None]}

@@ -3,18 +3,28 @@
 import math
 
 import numpy as np
+from jaxtyping import Float
 
 from neuralpde.arrays import Array, Namespace
 from neuralpde.language.nodes import Fractional, Jet, Trace
 
 # Below this |ωt| the power series loses under two digits; above it the continued fraction converges quickly.
 _SERIES_REACH = 6.0
+# Both then reach rounding with this many terms.
 _SERIES_TERMS = 38
 _FRACTION_DEPTH = 26
 
+Waves = Float[Array, "points waves"]
 
-def sine_derivatives(points: Array, frequencies: Array, phases: Array, jet: Jet, xp: Namespace = np) -> Array:
-    """Return a jet of each wave as (points, waves), given (columns, waves) frequencies.
+
+def sine_derivatives(
+    points: Float[Array, "points columns"],
+    frequencies: Float[Array, "columns waves"],
+    phases: Float[Array, " waves"],
+    jet: Jet,
+    xp: Namespace = np,
+) -> Waves:
+    """Return a jet of each wave.
 
     For a `Gradient`, the caller multiplies by each component's frequency.
     """
@@ -37,13 +47,20 @@ def sine_derivatives(points: Array, frequencies: Array, phases: Array, jet: Jet,
     return factor * _turned(angles, turns, xp)
 
 
-def _turned(angles: Array, turns: int, xp: Namespace) -> Array:
+def _turned(angles: Waves, turns: int, xp: Namespace) -> Waves:
     """Return sin(angles + turns π/2), without rounding the shift."""
     wave = xp.cos(angles) if turns % 2 else xp.sin(angles)
     return -wave if turns % 4 >= 2 else wave
 
 
-def _fractional_integral(angles: Array, turns: int, rate: Array, elapsed: Array, order: float, xp: Namespace) -> Array:
+def _fractional_integral(
+    angles: Waves,
+    turns: int,
+    rate: Float[Array, " waves"],
+    elapsed: Float[Array, "points 1"],
+    order: float,
+    xp: Namespace,
+) -> Waves:
     """Return the Riemann-Liouville integral, of order ν in (0, 1), of a wave that now has the phase `angles`.
 
     With z = i rate elapsed, the integral of exp(z) is elapsed^ν E(z), where
@@ -54,10 +71,10 @@ def _fractional_integral(angles: Array, turns: int, rate: Array, elapsed: Array,
     near = xp.abs(swept) < _SERIES_REACH
     # Each branch gets harmless arguments where it is not taken, to keep NaN out of the gradients.
     small, large = 1j * xp.where(near, swept, 0.0), xp.where(near, _SERIES_REACH, swept)
-    series: Array = 0.0
+    series = np.zeros(())
     for k in reversed(range(_SERIES_TERMS)):
         series = series * small + 1 / math.gamma(k + 1 + order)
-    tail: Array = 0.0
+    tail = np.zeros(())
     for k in range(_FRACTION_DEPTH, 0, -1):
         tail = k * (k - order) / (1j * large + (2 * k + 1 - order) - tail)
     memory = xp.where(near, series, -1 / math.gamma(order) / (1j * large + (1 - order) - tail))

@@ -5,6 +5,7 @@ from itertools import count, islice
 
 import numpy as np
 from flax import nnx
+from jaxtyping import Float
 
 from neuralpde.arrays import Array, Namespace
 from neuralpde.forms.field import Jets
@@ -16,6 +17,8 @@ from neuralpde.problem.settings import Network
 
 # Inputs run over [-1, 1]. A period of twice that leaves the two ends independent of each other.
 _FUNDAMENTAL = np.pi / 2
+# Trained frequencies start with a spread of one for each this many neurons along an axis.
+_NEURONS_PER_FREQUENCY = 3
 
 
 class Triangle(Body):
@@ -33,7 +36,8 @@ class Triangle(Body):
             harmonics, phases = _lowest_harmonics(columns, shape.width)
             frequencies, hidden = _FUNDAMENTAL * harmonics, nnx.Variable
         else:
-            band = max(1.0, shape.width ** (1 / max(columns, 1)) / 3) / np.sqrt(max(columns, 1))
+            along_each = shape.width ** (1 / max(columns, 1))
+            band = max(1.0, along_each / _NEURONS_PER_FREQUENCY) / np.sqrt(max(columns, 1))
             frequencies, hidden = rng.normal(0, band, (columns, shape.width)), nnx.Param
             harmonics, phases = np.round(frequencies), rng.uniform(-np.pi, np.pi, shape.width)
         self.frequencies = hidden(frequencies)
@@ -41,7 +45,9 @@ class Triangle(Body):
         self.bias = hidden(phases)
         self.output = nnx.Param(np.zeros((shape.width, outputs)))
 
-    def jets(self, inputs: Inputs, points: Array, wanted: Sequence[Jet], xp: Namespace) -> Jets:
+    def jets(
+        self, inputs: Inputs, points: Float[Array, "points columns"], wanted: Sequence[Jet], xp: Namespace
+    ) -> Jets:
         # Measuring from the middle of the domain keeps the phases accurate however far away its origin is.
         middle, rows = np.zeros(points.shape[1]), np.zeros(points.shape[1], int)
         free, wrapped = np.zeros((2, points.shape[1], 1))
@@ -68,7 +74,7 @@ class Triangle(Body):
         return found
 
 
-def _lowest_harmonics(columns: int, width: int) -> tuple[Array, Array]:
+def _lowest_harmonics(columns: int, width: int) -> tuple[Float[Array, "columns width"], Float[Array, " width"]]:
     """Return the whole-number frequencies and the phases of 1, then of a sine and a cosine of each, lowest first."""
     harmonics, phases = np.zeros((columns, width)), np.where(np.arange(width) % 2, 0.0, np.pi / 2)
     vectors = (each for total in count(1) for each in _vectors(0, columns, total, (1,))) if columns else iter(())

@@ -1,33 +1,19 @@
-"""What the loop asks of an optimizer, and the table of their kinds."""
+"""What the loop asks of an optimizer."""
 
-from importlib import import_module
 from typing import Any, NamedTuple, Protocol
 
-from neuralpde.arrays import Array
-from neuralpde.networks import memory
-from neuralpde.networks.devices import on_host
-from neuralpde.networks.objective import Objective, Sample
-from neuralpde.networks.optimizers import linear
-from neuralpde.problem import settings
+from jaxtyping import Float
 
-KINDS = {
-    "gauss_newton": ("gauss_newton", "GaussNewton"),
-    "adam": ("first_order", "FirstOrder"),
-    "sgd": ("first_order", "FirstOrder"),
-    "lbfgs": ("lbfgs", "LBFGS"),
-    "quadratic": ("quadratic", "Quadratic"),
-    "layerwise": ("layerwise", "Layerwise"),
-    "minibatch": ("minibatch", "Minibatch"),
-}
-_LARGEST_HOST_GRAM = 8000
+from neuralpde.arrays import Array
+from neuralpde.networks.objective import Sample
 
 
 class Step(NamedTuple):
     """`finished` says that no further step on the same points can lower the loss."""
 
-    weights: Array
+    weights: Float[Array, " weights"]
     state: Any
-    loss: Array
+    loss: Float[Array, ""] | float
     finished: bool = False
 
 
@@ -43,14 +29,6 @@ class Optimizer(Protocol):
     window: int
     fresh_points: bool
 
-    def init(self, weights: Array, sample: Sample) -> Any: ...
+    def init(self, weights: Float[Array, " weights"], sample: Sample) -> Any: ...
 
-    def step(self, weights: Array, state: Any, sample: Sample) -> Step: ...
-
-
-def build(objective: Objective, stage: settings.Optimizer) -> Optimizer:
-    """Return a stage's optimizer. Gauss-Newton takes minibatches where its dense matrices are too large."""
-    dense = objective.footprint + linear.footprint(objective.rows, objective.size)
-    too_large = dense > memory.capacity() or (on_host() and min(objective.rows, objective.size) > _LARGEST_HOST_GRAM)
-    module, name = KINDS["minibatch" if stage.kind == "gauss_newton" and too_large else stage.kind]
-    return getattr(import_module(f"neuralpde.networks.optimizers.{module}"), name)(objective, stage)
+    def step(self, weights: Float[Array, " weights"], state: Any, sample: Sample) -> Step: ...

@@ -5,13 +5,17 @@ from typing import Any
 import jax
 import numpy as np
 import optax
+from jaxtyping import Float
 
 from neuralpde.arrays import Array
 from neuralpde.networks.objective import Objective, Sample
 from neuralpde.networks.optimizers.base import Step
 from neuralpde.problem import settings
 
+# The default rates and budget, for a scaled loss of order 1.
+_STEPS = 5000
 _RATES = {"adam": 3e-3, "sgd": 1e-2}
+# A decaying rate ends at this share of its start.
 _FINAL_SHARE = 1e-3
 
 
@@ -29,7 +33,7 @@ def schedule(stage: settings.Optimizer, steps: int, default_rate: float) -> opta
     return optax.constant_schedule(rate)
 
 
-def zero_state(transformation: optax.GradientTransformation, weights: Array) -> Any:
+def zero_state(transformation: optax.GradientTransformation, weights: Float[Array, " weights"]) -> Any:
     """Return the first state of a transformation that starts from zeros, without compiling anything."""
     return jax.tree.map(lambda each: np.zeros(each.shape, each.dtype), jax.eval_shape(transformation.init, weights))
 
@@ -42,18 +46,20 @@ class FirstOrder:
 
     def __init__(self, objective: Objective, stage: settings.Optimizer) -> None:
         self.objective = objective
-        self.steps = 5000 if stage.steps is None else stage.steps
+        self.steps = _STEPS if stage.steps is None else stage.steps
         self.transformation = getattr(optax, stage.kind)(schedule(stage, self.steps, _RATES[stage.kind]))
         self._update = jax.jit(self._updated)
 
-    def init(self, weights: Array, sample: Sample) -> Any:
+    def init(self, weights: Float[Array, " weights"], sample: Sample) -> Any:
         return zero_state(self.transformation, weights)
 
-    def step(self, weights: Array, state: Any, sample: Sample) -> Step:
+    def step(self, weights: Float[Array, " weights"], state: Any, sample: Sample) -> Step:
         loss, gradient = self.objective.loss_and_gradient(weights, sample)
         weights, state = self._update(weights, gradient, state)
         return Step(weights, state, loss)
 
-    def _updated(self, weights: Array, gradient: Array, state: Any) -> tuple[Array, Any]:
+    def _updated(
+        self, weights: Float[Array, " weights"], gradient: Float[Array, " weights"], state: Any
+    ) -> tuple[Float[Array, " weights"], Any]:
         update, state = self.transformation.update(gradient, state)
         return weights + update, state

@@ -1,6 +1,11 @@
-"""Gauss-Newton with Levenberg-Marquardt damping and geodesic acceleration."""
+"""Gauss-Newton with Levenberg-Marquardt damping and geodesic acceleration.
+
+The elements have a loop of their own. Their weights enter almost linearly, so they damp only after a failure and keep
+a sparse factor for many steps. A network's Jacobian is dense, rank deficient, and out of date after every step.
+"""
 
 import numpy as np
+from jaxtyping import Float
 
 from neuralpde.arrays import Array
 from neuralpde.networks.objective import Objective, Sample
@@ -11,8 +16,17 @@ from neuralpde.timing import work
 
 # Dampings, as shares of the Gram matrix's trace. Below the least, rounding in that matrix outweighs the damping.
 _FIRST, _LEAST, _MOST = 1e-4, 1e-18, 1e6
+# Where the network is linear in its weights, an almost undamped step is the answer.
 _FIRST_IF_LINEAR = 1e-14
+# After a step the damping is divided by the factor by which the loss fell, kept between these. While the loss falls
+# slowly the damping is near its best, and a refusal costs a factorisation.
+_EASING = (1.6, 5.0)
+# After a refusal it is multiplied by this.
+_STIFFENING = 4.0
+# The further solves with each factor, which bend the step along the valley.
 _BENDS = 3
+# The default budgets. With more weights than rows, the points are soon met exactly, and nothing is gained between them.
+_STEPS, _STEPS_IF_WIDE = 160, 60
 
 
 class GaussNewton:
@@ -23,16 +37,16 @@ class GaussNewton:
 
     def __init__(self, objective: Objective, stage: settings.Optimizer) -> None:
         self.objective = objective
-        # With more weights than rows, the points are soon met exactly, and further steps gain nothing between them.
-        self.steps = (60 if objective.size > objective.rows else 160) if stage.steps is None else stage.steps
+        default = _STEPS_IF_WIDE if objective.size > objective.rows else _STEPS
+        self.steps = default if stage.steps is None else stage.steps
         shape = objective.field.shape
         self._first = _FIRST_IF_LINEAR if shape.frequencies == "fixed" or shape.layers == 0 else _FIRST
         self._spent: list[Array] | None = None
 
-    def init(self, weights: Array, sample: Sample) -> Array:
+    def init(self, weights: Float[Array, " weights"], sample: Sample) -> Float[Array, ""]:
         return np.zeros(())
 
-    def step(self, weights: Array, state: Array, sample: Sample) -> Step:
+    def step(self, weights: Float[Array, " weights"], state: Float[Array, ""], sample: Sample) -> Step:
         weights, spent, self._spent = np.asarray(weights), self._spent, None
         residual, self._spent = self.objective.linearise(weights, sample, spent)
         system = linearised(self._spent)
@@ -44,13 +58,14 @@ class GaussNewton:
             if solve := system.repeated(damping):
                 moved, reached = self._follow(weights, residual, sample, solve)
                 if reached < loss:
-                    # While the loss falls slowly the damping is near its best, and a refusal costs a factorisation.
-                    easing = 5.0 if 5 * reached < loss else max(loss / reached, 1.6)
+                    easing = np.clip(loss / reached if reached else np.inf, *_EASING)
                     return Step(moved, np.array(damping / easing), reached)
-            damping *= 4
+            damping *= _STIFFENING
         return Step(weights, np.zeros(()), loss, finished=True)
 
-    def _follow(self, weights: Array, residual: Array, sample: Sample, solve: Map) -> tuple[Array, float]:
+    def _follow(
+        self, weights: Float[Array, " weights"], residual: Float[Array, " rows"], sample: Sample, solve: Map
+    ) -> tuple[Float[Array, " weights"], float]:
         """Return the best weights, and their loss, along d ← the damped step for r(θ + d) - J d, from d = 0.
 
         The second round adds the geodesic acceleration of Transtrum and Sethna (2012), with the second derivative as a
@@ -69,6 +84,6 @@ class GaussNewton:
         return best, least
 
 
-def _loss(residual: Array) -> float:
+def _loss(residual: Float[Array, " rows"]) -> float:
     with np.errstate(over="ignore"):
         return float(np.square(np.asarray(residual)).sum())

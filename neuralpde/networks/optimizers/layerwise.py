@@ -5,6 +5,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Bool, Float
 
 from neuralpde.arrays import Array
 from neuralpde.networks.objective import Objective, Sample
@@ -14,10 +15,12 @@ from neuralpde.problem import settings
 
 # Stopping short of the minimum along each line keeps steepest descent from zigzagging.
 _RELAXATION = 0.9
+# A move that raises the loss is halved at most this often, to a billionth.
 _HALVINGS = 30
+_STEPS = 5000
 
 
-def layers_of(objective: Objective) -> Array:
+def layers_of(objective: Objective) -> Bool[Array, "3 weights"]:
     """Return masks over the weights: the output layer with the `fit` constants, the biases, and all the rest."""
     layer = np.zeros(objective.size, int)
     for name, where in objective.field.names.items():
@@ -36,23 +39,23 @@ class Layerwise:
 
     def __init__(self, objective: Objective, stage: settings.Optimizer) -> None:
         self.objective = objective
-        self.steps = 5000 if stage.steps is None else stage.steps
+        self.steps = _STEPS if stage.steps is None else stage.steps
         self.rate = schedule(stage, self.steps, stage.learning_rate) if stage.learning_rate else None
         self.layers = np.array([layer for layer in layers_of(objective) if layer.any()])
         self._sweep = jax.jit(self._swept)
 
-    def init(self, weights: Array, sample: Sample) -> Array:
+    def init(self, weights: Float[Array, " weights"], sample: Sample) -> Array:
         return np.array(0)
 
-    def step(self, weights: Array, state: Array, sample: Sample) -> Step:
+    def step(self, weights: Float[Array, " weights"], state: Array, sample: Sample) -> Step:
         weights, loss = self._sweep(weights, state, sample)
         return Step(weights, np.asarray(state) + 1, loss)
 
-    def _swept(self, weights: Array, count: Array, sample: Sample) -> tuple[Array, Array]:
-        def residual(weights: Array) -> Array:
+    def _swept(self, weights: Float[Array, " weights"], count: Array, sample: Sample) -> tuple[Array, Array]:
+        def residual(weights: Float[Array, " weights"]) -> Array:
             return self.objective.residual(weights, sample)
 
-        def descend(weights: Array, layer: Array) -> tuple[Array, Array]:
+        def descend(weights: Float[Array, " weights"], layer: Array) -> tuple[Array, Array]:
             loss, gradient = self.objective.loss_and_gradient(weights, sample)
             gradient = gradient * layer
             if self.rate is not None:

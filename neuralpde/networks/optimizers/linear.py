@@ -6,10 +6,12 @@ On a CPU, `dsyrk` forms the Gram matrix several times faster than XLA, which doe
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Bool, Float
 from scipy.linalg import blas, lapack
 
 from neuralpde.arrays import Array
@@ -23,7 +25,7 @@ class System(ABC):
     """A Jacobian J with the smaller of its Gram matrices: J Jᵀ if it is `wide`, and otherwise Jᵀ J."""
 
     wide: bool
-    gram: Array
+    gram: Float[Array, "order order"]
 
     @property
     def trace(self) -> float:
@@ -41,10 +43,10 @@ class System(ABC):
 
     def _rounds(self, inverse: Map, damping: float) -> Map:
         # The step is -Jᵀ z or -z. As (gram + damping) z is known, J d is never needed.
-        z: Array = 0.0
+        z = np.zeros(len(self.gram))
 
         @work("solving")
-        def advance(residual: Array) -> Array:
+        def advance(residual: Float[Array, " rows"]) -> Float[Array, " weights"]:
             nonlocal z
             z = z + inverse((np.asarray(residual) if self.wide else self._transposed(residual)) - damping * z)
             return -(self._transposed(z) if self.wide else z)
@@ -52,11 +54,11 @@ class System(ABC):
         return advance
 
     @abstractmethod
-    def apply(self, step: Array) -> Array:
+    def apply(self, step: Float[Array, " weights"]) -> Float[Array, " rows"]:
         """Return J step."""
 
     @abstractmethod
-    def _transposed(self, rows: Array) -> Array:
+    def _transposed(self, rows: Float[Array, " rows"]) -> Float[Array, " weights"]:
         """Return Jᵀ rows."""
 
     @abstractmethod
@@ -82,11 +84,12 @@ class _Host(System):
             kept = float(index > 0)
             self.gram = blas.dsyrk(1.0, each, kept, self.gram, trans=self.wide, lower=True, overwrite_c=True)
 
-    def apply(self, step: Array) -> Array:
+    def apply(self, step: Float[Array, " weights"]) -> Float[Array, " rows"]:
         parts = np.split(np.asarray(step), self.edges[:-1])
-        return sum(blas.dgemv(1.0, each, part, trans=True) for each, part in zip(self.transposes, parts, strict=True))
+        pairs = zip(self.transposes, parts, strict=True)
+        return np.sum([blas.dgemv(1.0, each, part, trans=True) for each, part in pairs], axis=0)
 
-    def _transposed(self, rows: Array) -> Array:
+    def _transposed(self, rows: Float[Array, " rows"]) -> Float[Array, " weights"]:
         return np.concatenate([blas.dgemv(1.0, each, np.asarray(rows)) for each in self.transposes])
 
     @work("factoring")
@@ -105,10 +108,10 @@ class _Device(System):
         self.matrix, self.gram = jax.block_until_ready(_matrix_and_gram(blocks))
         self.wide = len(self.gram) < self.matrix.shape[1]
 
-    def apply(self, step: Array) -> Array:
+    def apply(self, step: Float[Array, " weights"]) -> Float[Array, " rows"]:
         return np.asarray(_product(self.matrix, step))
 
-    def _transposed(self, rows: Array) -> Array:
+    def _transposed(self, rows: Float[Array, " rows"]) -> Float[Array, " weights"]:
         return np.asarray(_product(np.asarray(rows), self.matrix))
 
     @work("factoring")
@@ -118,8 +121,11 @@ class _Device(System):
 
 
 @jax.jit
-def _matrix_and_gram(blocks: Sequence[Array]) -> tuple[Array, Array]:
-    matrix = spread(jnp.hstack([block.reshape(len(block), -1) for block in blocks]))
+def _matrix_and_gram(
+    blocks: Sequence[Array],
+) -> tuple[Float[jax.Array, "rows weights"], Float[jax.Array, "order order"]]:
+    matrix: Any = jnp.hstack([block.reshape(len(block), -1) for block in blocks])
+    matrix = spread(matrix)
     return matrix, gathered(matrix @ matrix.T if len(matrix) < matrix.shape[1] else matrix.T @ matrix)
 
 
@@ -129,13 +135,15 @@ def _product(left: Array, right: Array) -> Array:
 
 
 @jax.jit
-def _cholesky(gram: Array, damping: float) -> tuple[Array, Array]:
+def _cholesky(
+    gram: Float[jax.Array, "order order"], damping: float
+) -> tuple[Float[jax.Array, "order order"], Bool[jax.Array, ""]]:
     factor = jnp.linalg.cholesky(gram + damping * jnp.eye(len(gram)), symmetrize_input=False)
     return factor, jnp.isfinite(jnp.diagonal(factor)).all()
 
 
 @jax.jit
-def _solve(factor: Array, vector: Array) -> Array:
+def _solve(factor: Float[jax.Array, "order order"], vector: Float[Array, " order"]) -> Float[jax.Array, " order"]:
     return jax.scipy.linalg.cho_solve((factor, True), vector)
 
 

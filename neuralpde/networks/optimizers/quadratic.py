@@ -1,6 +1,7 @@
 """The quadratic programme of Gao, Dong and Chi (2021): least squares on the equations, with exact conditions."""
 
 import numpy as np
+from jaxtyping import Float
 
 from neuralpde.arrays import Array
 from neuralpde.errors import InputError
@@ -12,7 +13,10 @@ from neuralpde.networks.optimizers.base import Step
 from neuralpde.networks.optimizers.layerwise import layers_of
 from neuralpde.problem import settings
 
+# Singular values below this share of the largest are rounding.
 _RANK_TOLERANCE = 1e-14
+# However badly the constraints agree, a direction with this share of the largest is still enforced.
+_ALWAYS_ENFORCED = 1e-3
 
 
 class Quadratic:
@@ -36,10 +40,10 @@ class Quadratic:
         self.solved = layers_of(objective)[0]
         self.exact = np.concatenate([np.full(group.count, group.kind == "condition") for group in objective.groups])
 
-    def init(self, weights: Array, sample: Sample) -> tuple[()]:
+    def init(self, weights: Float[Array, " weights"], sample: Sample) -> tuple[()]:
         return ()
 
-    def step(self, weights: Array, state: tuple[()], sample: Sample) -> Step:
+    def step(self, weights: Float[Array, " weights"], state: tuple[()], sample: Sample) -> Step:
         residual, blocks = self.objective.jacobian(weights, sample)
         residual, jacobian, exact = np.asarray(residual), np.hstack(blocks)[:, self.solved], self.exact
         if not np.isfinite(residual.sum() + jacobian.sum()):
@@ -49,7 +53,12 @@ class Quadratic:
         return Step(weights, state, np.square(self.objective.residual(weights, sample)).sum())
 
 
-def constrained_fit(matrix: Array, target: Array, constraints: Array, values: Array) -> Array:
+def constrained_fit(
+    matrix: Float[Array, "rows weights"],
+    target: Float[Array, " rows"],
+    constraints: Float[Array, "exact weights"],
+    values: Float[Array, " exact"],
+) -> Float[Array, " weights"]:
     """Return the x that minimises |matrix x - target| subject to constraints x = values, by the null-space method.
 
     Either matrix may have low rank. Constraints that cannot all be met are met in the least-squares sense.
@@ -61,7 +70,7 @@ def constrained_fit(matrix: Array, target: Array, constraints: Array, values: Ar
     reached = left.T @ values
     # To enforce a direction that is weaker than the misfit which is left anyway would only amplify that misfit.
     unmet = np.linalg.norm(values - left @ (reached * (singular > _RANK_TOLERANCE * singular.max(initial=0))))
-    floor = max(_RANK_TOLERANCE, min(unmet / (np.linalg.norm(values) or 1.0), 1e-3))
+    floor = max(_RANK_TOLERANCE, min(unmet / (np.linalg.norm(values) or 1.0), _ALWAYS_ENFORCED))
     rank = np.count_nonzero(singular > floor * singular.max(initial=0))
     particular, free = right[:rank].T @ (reached[:rank] / singular[:rank]), right[rank:].T
     rest = np.linalg.lstsq(matrix @ free, target - matrix @ particular, rcond=_RANK_TOLERANCE)[0]

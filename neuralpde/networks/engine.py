@@ -1,0 +1,52 @@
+"""The way into the network engine."""
+
+from collections.abc import Callable, Generator
+from dataclasses import replace
+
+from neuralpde.arrays import Record
+from neuralpde.forms.progress import Progress
+from neuralpde.forms.scales import Scales
+from neuralpde.forms.solution import Solution
+from neuralpde.networks.devices import prepare_jax
+from neuralpde.networks.dimensions.candidates import long_vectors
+from neuralpde.networks.dimensions.importance_sampling import with_importance_sampling
+from neuralpde.networks.dimensions.search import Search
+from neuralpde.networks.initial import borrowed_field
+from neuralpde.networks.loop import Trained, train_network
+from neuralpde.problem.model import Problem
+from neuralpde.problem.settings import Settings
+from neuralpde.timing import Stopwatch
+
+
+def train(
+    problem: Problem,
+    settings: Settings,
+    scales: Scales,
+    resume: Record | None = None,
+    start: Solution | None = None,
+    should_stop: Callable[[], bool] = lambda: False,
+    clock: Stopwatch | None = None,
+) -> Generator[Progress, None, Trained]:
+    """Train the network that the settings give, or for a long vector search among pooled ones. Yield after each step.
+
+    The search starts no network that could not train within the limit of `clock`. See `train_network` for the rest.
+    """
+    prepare_jax()
+    clock = clock or Stopwatch()
+    if start is not None:
+        field = borrowed_field(problem, settings, start)
+        start, settings = replace(start, field=field), settings.model_copy(update={"network": field.shape})
+    if resume is not None:
+        pooled = "search" in resume
+    else:
+        pooled = settings.network.kind == "pooled" if settings.network else bool(long_vectors(problem))
+    unbounded = any(axis.spread for axis in problem.domain.axes)
+    points_given = settings.sampler and settings.sampler.kind
+    sampled = problem
+    if (pooled or unbounded) and not points_given:
+        sampled = with_importance_sampling(problem, scales, settings.seed, clock)
+    if pooled:
+        search = Search(problem, sampled, settings, scales, should_stop, clock, resume)
+        return (yield from search.run(start))
+    trained = yield from train_network(sampled, settings, scales, resume, start, should_stop)
+    return trained._replace(solution=replace(trained.solution, problem=problem))

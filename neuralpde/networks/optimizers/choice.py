@@ -1,0 +1,48 @@
+"""The optimizer for a stage of the settings."""
+
+from neuralpde.networks import memory
+from neuralpde.networks.devices import on_host
+from neuralpde.networks.objective import Objective
+from neuralpde.networks.optimizers import linear
+from neuralpde.networks.optimizers.base import Optimizer
+from neuralpde.networks.optimizers.first_order import FirstOrder
+from neuralpde.networks.optimizers.gauss_newton import GaussNewton
+from neuralpde.networks.optimizers.layerwise import Layerwise
+from neuralpde.networks.optimizers.lbfgs import LBFGS
+from neuralpde.networks.optimizers.minibatch import Minibatch
+from neuralpde.networks.optimizers.quadratic import Quadratic
+from neuralpde.problem import settings
+
+# On one CPU, a step with a Gram matrix of a higher order takes so long that minibatches get further.
+_LARGEST_HOST_GRAM = 8000
+# What JAX, Flax and the compiler hold before any matrix is made: 0.5 GB, as float64 numbers.
+_RUNTIME = 500_000_000 // 8
+
+
+def room(stop: settings.Stop) -> int:
+    """Return how many numbers an optimizer may hold where the choice is ours."""
+    allowance = memory.allowance(stop.gigabytes)
+    # Under a very small limit, half is still worth training with.
+    return max(allowance - _RUNTIME, allowance // 2)
+
+
+def build(objective: Objective, stage: settings.Optimizer, stop: settings.Stop) -> Optimizer:
+    """Return a stage's optimizer. Gauss-Newton takes minibatches where its dense matrices are too large."""
+    match stage.kind:
+        case "adam" | "sgd":
+            return FirstOrder(objective, stage)
+        case "lbfgs":
+            return LBFGS(objective, stage)
+        case "quadratic":
+            return Quadratic(objective, stage)
+        case "layerwise":
+            return Layerwise(objective, stage)
+        case "gauss_newton" if _suits_dense_matrices(objective, room(stop)):
+            return GaussNewton(objective, stage)
+    return Minibatch(objective, stage, room(stop))
+
+
+def _suits_dense_matrices(objective: Objective, room: int) -> bool:
+    fits = objective.footprint + linear.footprint(objective.rows, objective.size) <= room
+    too_slow = on_host() and min(objective.rows, objective.size) > _LARGEST_HOST_GRAM
+    return fits and not too_slow
