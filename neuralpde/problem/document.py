@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import Any
 
 import yaml
@@ -20,6 +21,10 @@ _NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
 _WORDS = {"true": True, "false": False, "null": None, "~": None, "": None}
 _PATHS = (("data",), ("reference",), ("tables",))
 _QUOTE = 'Put an expression in double quotes if it starts with [ or holds ": ". Indent with spaces, and line keys up.'
+_ACCIDENTS = (
+    (r" *\t\s*[^\s#]", "this line is indented with a tab, which YAML forbids", "Indent it with spaces."),
+    (r"\s*(```|~~~)", "this line is a code fence of Markdown", "Delete it, and the one that goes with it."),
+)
 
 
 @dataclass
@@ -120,6 +125,7 @@ class _Reader:
         self.sources: dict[Key, Source] = {}
         self.anchors: dict[str, list[Any]] = {}
         self.count = 0
+        self.merging = 0
 
     def read(self, key: Key) -> Any:
         try:
@@ -133,12 +139,20 @@ class _Reader:
             mark: Any = error.problem_mark
             line = [*self.text.splitlines(), ""][mark.line : mark.line + 1] or [""]
             source = Source(self.file, mark.line + 1 if self.numbered else None, line[0][:200], min(mark.column, 200))
-            raise InputError(f"this is not valid YAML: {error.problem}", _QUOTE, source) from None
+            raise self._pasted() or InputError(f"this is not valid YAML: {error.problem}", _QUOTE, source) from None
         except (yaml.YAMLError, UnicodeError):
             raise InputError(
                 "this holds characters that are not text", "Save it as UTF-8.", Source(self.file)
             ) from None
         return value
+
+    def _pasted(self) -> InputError | None:
+        """Return the fault of the first line that shows a common accident of typing or pasting."""
+        for number, line in enumerate(self.text.splitlines(), 1):
+            for pattern, cause, fix in _ACCIDENTS:
+                if self.numbered and re.match(pattern, line):
+                    return InputError(cause, fix, Source(self.file, number))
+        return None
 
     def _at(self, event: Any) -> Source:
         return Source(self.file, event.start_mark.line + 1 if self.numbered else None)
@@ -170,13 +184,44 @@ class _Reader:
             raise InputError(f"the YAML tag {event.tag} is not read", "Remove it.", source)
         if isinstance(event, yaml.ScalarEvent):
             return _scalar(event, key, in_flow, source)
-        entries: dict[Any, Any] = {}
+        if isinstance(event, yaml.MappingStartEvent):
+            return self._mapping(events, key, bool(event.flow_style))
+        items: list[Any] = []
+        while not isinstance(item := next(events), yaml.CollectionEndEvent):
+            items.append(self._value(item, events, (*key, len(items)), bool(event.flow_style)))
+        return items
+
+    def _mapping(self, events: Iterator[Any], key: Key, in_flow: bool) -> dict[str, Any]:
+        entries: dict[str, Any] = {}
+        merged: list[tuple[dict[str, Any], dict[Key, Source]]] = []
         while not isinstance(entry := next(events), yaml.CollectionEndEvent):
-            name: str | int = len(entries)
-            if isinstance(event, yaml.MappingStartEvent):
-                name, entry = self._name(entry, key, entries), next(events)
-            entries[name] = self._value(entry, events, (*key, name), bool(event.flow_style))
-        return entries if isinstance(event, yaml.MappingStartEvent) else list(entries.values())
+            if isinstance(entry, yaml.ScalarEvent) and entry.value == "<<" and not entry.style:
+                merged += self._merged(next(events), events, key)
+            else:
+                name = self._name(entry, key, entries)
+                entries[name] = self._value(next(events), events, (*key, name), in_flow)
+        # A mapping's own keys win, then those that were merged first.
+        inherited: dict[str, Any] = {}
+        for block, sources in merged:
+            new = block.keys() - entries.keys() - inherited.keys()
+            inherited |= {name: value for name, value in block.items() if name not in inherited}
+            self.sources |= {at: source for at, source in sources.items() if at != key and at[len(key)] in new}
+        return inherited | entries
+
+    def _merged(self, event: Any, events: Iterator[Any], key: Key) -> list[tuple[dict[str, Any], dict[Key, Source]]]:
+        """Return the mapping, or each of the list of mappings, that follows `<<:`, with its sources."""
+        is_list = isinstance(event, yaml.SequenceStartEvent)
+        starts = takewhile(lambda each: not isinstance(each, yaml.CollectionEndEvent), events) if is_list else [event]
+        blocks, own = [], self.sources
+        self.merging += 1
+        for start in starts:
+            _check_limits(self.count, self.merging, self._at(start))
+            if not isinstance(start, yaml.MappingStartEvent):
+                raise InputError("'<<' merges blocks of keys only", "Write it like <<: *name.", self._at(start))
+            self.sources = {}
+            blocks.append((self._value(start, events, key, False), self.sources))
+        self.sources, self.merging = own, self.merging - 1
+        return blocks
 
     def _name(self, event: Any, key: Key, taken: Mapping[str, Any]) -> str:
         if not isinstance(event, yaml.ScalarEvent):

@@ -11,7 +11,7 @@ from neuralpde.errors import InputError, Source
 from neuralpde.problem import schema
 from neuralpde.problem.document import MAX_BYTES, Document, plain_copy, read_document
 from neuralpde.problem.model import Config
-from neuralpde.problem.tables import opened
+from neuralpde.problem.text import opened
 
 
 def load_config(path: Path, overrides: Sequence[str] = (), files: Mapping[str, Path] | None = None) -> Config:
@@ -22,7 +22,9 @@ def load_config(path: Path, overrides: Sequence[str] = (), files: Mapping[str, P
     if len(text) > MAX_BYTES:
         cause = f"this file has more than {MAX_BYTES} characters"
         raise InputError(cause, "Put long lists of numbers in a CSV file.", Source(str(path)))
-    return _config(read_document(text, str(path)), text, path.stem, path.parent, overrides, files or {})
+    # In an ASCII locale, the accents of a file's name arrive as bytes that were not decoded.
+    name = path.stem.encode(errors="surrogateescape").decode(errors="replace")
+    return _config(read_document(text, str(path)), text, name, path.parent, overrides, files or {})
 
 
 def config_from(

@@ -122,7 +122,9 @@ class Pde(Block):
         Field({"u": {}}, min_length=1, validate_default=True)
     )
     define: dict[str, Formulas] = Field({}, description="Named constants, expressions, matrices and functions.")
-    tables: dict[str, Annotated[Table, _short_for("file", Table | str)]] = Field({}, description="Functions given as CSV files.")
+    tables: dict[str, Annotated[Table, _short_for("file", Table | str)]] = Field(
+        {}, description="Functions given as CSV files."
+    )
     parameters: dict[str, Range] = Field({}, description="Ranges over which one run solves the whole family.")
     fit: dict[str, Annotated[Fit, _short_for("guess", Fit | float | str)]] = Field({}, description="Unknown constants.")
     periodic: Texts = Field([], description="Variables in which the solution repeats.")

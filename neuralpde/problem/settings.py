@@ -1,5 +1,6 @@
 """Everything in a problem file but its `pde` block. What is `None` is chosen from the problem's structure."""
 
+from collections.abc import Callable
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
@@ -13,6 +14,14 @@ class Block(BaseModel):
     """A block of the file, which refuses keys that it does not know."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+    @field_validator("*", mode="wrap")
+    @classmethod
+    def _true_is_no_number(cls, value: Any, validate: Callable[[Any], Any]) -> Any:
+        valid = validate(value)
+        if isinstance(value, bool) and type(valid) in (int, float):
+            raise ValueError("it should be a number")
+        return valid
 
 
 class Network(Block):

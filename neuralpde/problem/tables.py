@@ -4,7 +4,6 @@ import csv
 import re
 import unicodedata
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
@@ -16,6 +15,7 @@ from neuralpde.arrays import Array
 from neuralpde.errors import InputError, Source
 from neuralpde.geometry.domain import Domain
 from neuralpde.problem import cells
+from neuralpde.problem.text import opened
 
 MAX_CELLS = 5_000_000
 """The most that a file read whole may have. Points are read in chunks, and may be any number."""
@@ -101,18 +101,6 @@ def _matching(headings: Sequence[str], name: str, others: Collection[str]) -> li
     bare = [_TIGHT_UNIT.sub("", without_unit(heading)) for heading in headings]
     same = [column for column, heading in enumerate(bare) if heading == name]
     return same or [column for column, each in enumerate(bare) if each.lower() == name.lower() and each not in others]
-
-
-@contextmanager
-def opened(path: Path, source: Source | None = None) -> Iterator[TextIO]:
-    """Open a text file that the user named."""
-    try:
-        with path.open(encoding="utf-8-sig", newline="") as file:
-            yield file
-    except UnicodeDecodeError:
-        raise InputError("this file is not UTF-8 text", "Save it as UTF-8.", Source(str(path))) from None
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}", "Check the path.", source) from None
 
 
 def read_chunks(

@@ -40,6 +40,9 @@ def residuals(config):
         DECAY.replace("\n", "\r\n"),
         DECAY.replace("\n", "\r"),
         "\ufeff" + DECAY,
+        DECAY.encode("utf-16"),
+        DECAY.replace("κ", "µ").encode("cp1252"),
+        DECAY.replace("{κ: 2}", "{<<: [{κ: 2, a: 1}, {κ: 3}], a: 2}"),
         "---\n" + DECAY + "...\n",
         DECAY.replace("κ", "NO"),
         DECAY.replace("y", "e\u0301"),
@@ -51,6 +54,12 @@ def residuals(config):
 )
 def test_the_same_problem_saved_another_way(load, text):
     assert residuals(load(text)) == residuals(load())
+
+
+def test_a_merge_key_copies_what_a_block_does_not_set(load):
+    stages = "optimizer:\n  - &first {kind: adam, steps: 5, learning_rate: 0.1}\n  - {steps: 7, <<: *first}\n"
+    first, second = load(DECAY + stages).settings.optimizer
+    assert (first.steps, second) == (5, first.model_copy(update={"steps": 7}))
 
 
 def test_scalars_mean_what_they_say(load):
@@ -67,6 +76,15 @@ def test_scalars_mean_what_they_say(load):
         (DECAY + "exact: {y: 1}", 10, "Indent it under"),
         (DECAY + "optimizer:\n  - kind: adam\n    step: 3", 12, "Did you mean 'steps'"),
         (DECAY + "seed: -1", 10, "'seed' cannot be -1"),
+        (DECAY + "accept: true", 10, "it should be a number"),
+        (DECAY + "network: {width: true}", 10, "it should be a number"),
+        (DECAY.replace("  unknowns", "\tunknowns"), 4, "indented with a tab"),
+        (DECAY.replace("    - y(0)", "  \t- y(0)"), 9, "indented with a tab"),
+        ("```yaml\n" + DECAY + "```\n", 1, "code fence"),
+        (DECAY + "```\n", 10, "code fence"),
+        (DECAY + "stop: {<<: 3}", 10, "blocks of keys only"),
+        (DECAY + "stop:\n  <<:\n    error: 1\n    second: 3", 13, "Did you mean 'seconds'"),
+        (DECAY + "stop: " + "{<<: " * 2000 + "{}" + "}" * 2000, 10, "nested"),
         (DECAY + "    - 'y''(0) = 0'", 10, "two primes"),
         (DECAY + '    - "y(1) = \\nu"', 10, "backslash"),
         (DECAY + "    - y(1) = 0 on: boundary", 10, "Remove the colon"),
@@ -81,7 +99,7 @@ def test_scalars_mean_what_they_say(load):
         (DECAY.replace("κ: 2", "κ: 1e999"), 5, "finite"),
         (BOMB, 1, "alias"),
         (DECAY + "#" * 1_000_000, None, "characters"),
-        (DECAY.encode("utf-16"), None, "UTF-8"),
+        (DECAY.encode("utf-16-le"), None, "UTF-8"),
         ("", None, "not a problem file"),
     ],
     ids=lambda value: str(value)[-20:],

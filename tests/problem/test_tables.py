@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -5,6 +7,7 @@ from neuralpde.errors import InputError
 from neuralpde.language.nodes import Jet, Leaf
 from neuralpde.problem import tables
 from neuralpde.problem.load import config_from
+from neuralpde.problem.text import opened
 from tests.problem.support import HEAT, build, values_of
 
 CLEAN = "t,x,u\n0.5,0.25,1293.5\n1,0.125,-2\n"
@@ -29,6 +32,8 @@ def saved(tmp_path):
         CLEAN.replace(",", ";").replace(".", ","),
         "sep=;\n" + CLEAN.replace(",", ";"),
         CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", "\t").encode("utf-16"),
+        CLEAN.replace("x,u", "x (µm),u (°C)").encode("cp1252"),
         "# t x u\n0.5  0.25 1293.5\n1.0 1.25e-1 -2\n",
         "Run of t and x, 2 May\nrate,3\n\n" + CLEAN,
         "U , X,T,\n\n1293.5,0.25,0.5,\n,,,\n−2,0.125,1,\n\n",
@@ -62,7 +67,8 @@ def test_files_as_people_save_them(saved, text):
         ("t,x,u,u\n1,1,1,1\n", 1, "two columns"),
         ("t,x,w\n1,1,1\n", 1, "no column holds"),
         ("t,x,u\n", None, "no header with numbers"),
-        (CLEAN.encode("utf-16"), None, "UTF-8"),
+        (CLEAN.encode("utf-16-le"), None, "UTF-8"),
+        (b"PK\x03\x04\x14\x00\x06\x00", None, "workbook"),
         ("1" * 200_000, None, "characters"),
     ],
     ids=lambda value: str(value)[-16:],
@@ -71,6 +77,13 @@ def test_faults_name_their_line_and_cause(saved, text, line, cause):
     with pytest.raises(InputError, match=cause) as raised:
         build(HEAT, reference=saved(text))
     assert raised.value.source.line == line
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("text", ["µ", "t,T (°C),Größe ±\n1,2\n", "é°\n" * 400_000, "a" + "é°," * 400_000], ids=len)
+def test_text_comes_back_as_it_was_saved(saved, text, encoding):
+    with opened(Path(saved(text.encode(encoding)))) as file:
+        assert file.read() == text
 
 
 def test_a_name_in_another_case_is_not_taken_for_a_declared_one(saved):
@@ -108,10 +121,12 @@ def test_points_come_in_chunks_with_their_lines(saved, tmp_path):
 
 
 @pytest.mark.parametrize("layout", ["s,value\n{x},{y}", "k,s\n{y},{x}", "id,x,c,k\n7,{x},0,{y}"])
-def test_a_table_reproduces_a_cubic(saved, layout):
+def test_a_spline_reproduces_a_cubic(saved, layout):
     header, row = layout.split("\n")
     file = saved("\n".join([header, *(row.format(x=x, y=x**3) for x in (0.5, 0, 1, 0.75, 0.125, 1))]))
-    found = values_of(build(HEAT, tables={"k": file}), "[k(x), diff(k(x^2), x)]", [0, 0.3])[0]
+    found = values_of(build(HEAT, tables={"k": {"file": file, "join": "spline"}}), "[k(x), diff(k(x^2), x)]", [0, 0.3])[
+        0
+    ]
     np.testing.assert_allclose(found, [0.3**3, 6 * 0.3**5])
 
 
