@@ -1,5 +1,6 @@
 """The list of commands."""
 
+import os
 import signal
 import sys
 from collections.abc import Callable
@@ -8,10 +9,11 @@ from typing import Annotated
 import typer
 
 from neuralpde.cli import results, start, training
+from neuralpde.cli.cache import cache_settings
 from neuralpde.cli.output import with_exit_status
 
 app = typer.Typer(
-    help="Solve differential equations with neural networks, from a YAML file. Begin with 'neuralpde init'.",
+    help="Solve differential equations with neural networks or spectral elements. Begin with 'neuralpde init'.",
     epilog="Exit status: 0 done, 1 a failure outside the input, 2 bad input, 3 not solved, 130 interrupted.",
     no_args_is_help=True,
     pretty_exceptions_enable=False,
@@ -56,4 +58,5 @@ def run() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     # A terminal that cannot show an accent must not end a run.
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    os.environ.update(cache_settings())
     app(prog_name="neuralpde")

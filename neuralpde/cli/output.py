@@ -17,6 +17,7 @@ from neuralpde.runs.tables import printable, shown
 
 FAILED, BAD_INPUT, NOT_SOLVED, INTERRUPTED = 1, 2, 3, 130
 
+_NO_MEMORY = "There is not enough memory. Use fewer points or a smaller network, or lower 'stop.gigabytes'."
 _COLOURS = {"solved": "green", "unverified": "yellow"}
 
 
@@ -65,7 +66,12 @@ def with_exit_status(command: Callable[..., None]) -> Callable[..., None]:
             cause = f"{error.filename}: {error.strerror}" if error.filename else error.strerror or str(error)
             status, message = FAILED, "\n".join([cause, *getattr(error, "__notes__", [])])
         except MemoryError:
-            status, message = FAILED, "There is not enough memory. Use fewer points or a smaller network."
+            status, message = FAILED, _NO_MEMORY
+        except RuntimeError as error:
+            # JAX has one class for all its failures, on any device.
+            if "RESOURCE_EXHAUSTED" not in str(error) and "Out of memory" not in str(error):
+                raise
+            status, message = FAILED, _NO_MEMORY
         say([message], aside=True)
         answer(arguments.get("json", False), {"error": message, "status": status}, [])
         raise typer.Exit(status)

@@ -3,7 +3,8 @@
 import gc
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -37,12 +38,15 @@ def train(
     clock = Stopwatch()
     with clock.phase("import"), _uncollected():
         from neuralpde import api
+        from neuralpde.runs.drive import stop_requests
     with clock.phase("load"), _uncollected():
         loaded = api.load(config, overrides or ())
     _place(device, coordinator, processes, process)
-    first = api.open_run(start, results) if start else None
-    with _options(clock, json, quiet, plots, checkpoint_seconds) as options:
-        result = api.train(loaded, None if process else results, first, options)
+    # A process that left on its own would keep the others waiting, so from here on each only notes a signal.
+    with stop_requests() if coordinator else nullcontext() as stop:
+        first = api.open_run(start, results) if start else None
+        with _options(clock, json, quiet, plots, checkpoint_seconds) as options:
+            result = api.train(loaded, None if process else results, first, replace(options, stop=stop))
     _conclude(result, json)
 
 

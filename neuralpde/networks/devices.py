@@ -6,8 +6,7 @@ Importing this module does not import JAX.
 import os
 import sys
 from functools import cache
-from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -52,6 +51,8 @@ def join_hosts(address: str, processes: int, process: int) -> None:
         raise InputError(f"there is no process {process} among {processes}", "Number the processes from 0.")
     import jax
 
+    # That service would swallow SIGTERM, which is our request to save and stop.
+    jax.config.update("jax_enable_preemption_service", False)
     jax.distributed.initialize(
         address, processes, process, cluster_detection_method="deactivate", coordinator_bind_address=address
     )
@@ -83,13 +84,37 @@ def on_host() -> bool:
 
 def agreed(decision: bool) -> bool:
     """Return whether any process has decided so. Their clocks differ, and all must take the same steps."""
-    import jax
+    return _poll(decision=decision).decision
 
-    if jax.process_count() == 1:
-        return decision
+
+def any_interrupted(interrupted: bool) -> bool:
+    """Return whether any process has been told to stop. A signal reaches each at another step, or only one."""
+    return _poll(interrupted=interrupted).interrupted
+
+
+def wait_for_others(interrupted: bool) -> None:
+    """Answer the other processes until all have ended: spectral elements may take more steps on one of them."""
+    while _poll(interrupted=interrupted, working=False).working:
+        pass
+
+
+def has_other_processes() -> bool:
+    return "jax" in sys.modules and sys.modules["jax"].distributed.is_initialized()
+
+
+class _Votes(NamedTuple):
+    decision: bool = False
+    interrupted: bool = False
+    working: bool = True
+
+
+def _poll(**own: bool) -> _Votes:
+    """Return which of the votes any process has cast."""
+    if not has_other_processes():
+        return _Votes(**own)
     from jax.experimental.multihost_utils import process_allgather
 
-    return bool(process_allgather(np.array(decision)).any())
+    return _Votes(*process_allgather(np.array(_Votes(**own))).any(axis=0).tolist())
 
 
 def spread(array: Array) -> Array:
@@ -113,7 +138,7 @@ def _placed(arrays: Any, *axes: str) -> Any:
 
 @cache
 def prepare_jax() -> None:
-    """Switch on double precision, and keep compiled steps for later runs unless JAX has been given a cache already."""
+    """Switch on double precision, and set JAX up for many small steps."""
     import jax
 
     use_float64()
@@ -122,12 +147,6 @@ def prepare_jax() -> None:
     # Once glibc has freed a block this large it reuses smaller ones, so a step needs no fresh pages: see mallopt(3).
     np.empty(32_000_000, np.uint8)
     jax.monitoring.register_event_duration_secs_listener(_count_compilation)
-    if jax.config.values["jax_compilation_cache_dir"] is None:
-        folder = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")) / "neuralpde" / "jax"
-        existing = next(each for each in [folder, *folder.parents] if os.path.exists(each))
-        if folder.is_absolute() and os.access(existing, os.W_OK):
-            jax.config.update("jax_compilation_cache_dir", str(folder))
-            jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
 
 
 def _count_compilation(event: str, duration_secs: float, **_: str | int) -> None:

@@ -5,6 +5,9 @@ from neuralpde.memory import budget, usable
 from neuralpde.networks.devices import devices
 from neuralpde.problem.settings import Network
 
+# What JAX and its compiler take before any array is made.
+_JAX_BYTES = 500_000_000
+
 
 def capacity() -> int:
     """Return how many float64 numbers the device can hold: the limit for sizes that the user chose."""
@@ -13,10 +16,10 @@ def capacity() -> int:
 
 def allowance(gigabytes: float | None) -> int:
     """Return how many float64 numbers training may hold where the sizes are ours to choose, given `stop.gigabytes`."""
-    if gigabytes is None:
-        # JAX has reserved an accelerator's memory already, so there is nothing to gain by sparing it.
-        return (_accelerator_bytes() or budget()) // 8
-    return min(int(gigabytes * 1e9) // 8, capacity())
+    if on_accelerator := _accelerator_bytes():
+        # JAX has reserved that memory already, so there is nothing to gain by sparing it unasked.
+        return int(min(on_accelerator, gigabytes * 1e9) if gigabytes else on_accelerator) // 8
+    return max(budget(gigabytes) - _JAX_BYTES, budget(gigabytes) // 4) // 8
 
 
 def _accelerator_bytes() -> int | None:

@@ -3,13 +3,14 @@
 import signal
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from types import FrameType
 
 from neuralpde.accuracy.outcome import Outcome
 from neuralpde.forms.progress import Progress
 from neuralpde.forms.solution import Solution
+from neuralpde.networks.devices import any_interrupted, wait_for_others
 from neuralpde.problem.model import Config
 from neuralpde.runs.folder import Run
 from neuralpde.runs.history import Step, extend_history
@@ -29,8 +30,19 @@ class Driven:
     interrupted: bool = False
 
 
-def drive(config: Config, run: Run | None, saved: Checkpoint, every: float, clock: Stopwatch, watch: Watcher) -> Driven:
-    """Solve on from a checkpoint, and save another to `run` after each `every` seconds."""
+def drive(
+    config: Config,
+    run: Run | None,
+    saved: Checkpoint,
+    every: float,
+    clock: Stopwatch,
+    watch: Watcher,
+    stop: threading.Event | None = None,
+) -> Driven:
+    """Solve on from a checkpoint, and save another to `run` after each `every` seconds.
+
+    It ends early once `stop` is set. If none is given and there is a run to save, signals set it.
+    """
     earlier, steps, saved_at = saved.seconds, saved.steps, clock.seconds
     unsaved: list[Step] = []
 
@@ -42,28 +54,31 @@ def drive(config: Config, run: Run | None, saved: Checkpoint, every: float, cloc
     write_history()
     start = Solution.load(config.problem, saved.start) if saved.start else None
     stages = solve(config, resume=saved.state, start=start, further=saved.further)
-    with _stop_requests(defer=run is not None) as stop, closing(stages):
+    requests = stop_requests() if run and not stop else nullcontext(stop or threading.Event())
+    with requests as stop, closing(stages):
         while True:
             try:
                 progress = next(stages)
             except StopIteration as end:
                 write_history()
+                wait_for_others(interrupted=False)
                 return Driven(end.value, steps)
             steps += 1
             unsaved.append(Step(steps, progress.stage, float(progress.loss), round(earlier + clock.seconds, 4)))
             watch(progress)
-            stopping = stop.is_set()
+            stopping = any_interrupted(stop.is_set())
             if run and (stopping or clock.seconds - saved_at >= every):
                 saved = replace(saved, state=progress.state(), history_bytes=write_history(), steps=steps)
                 replace(saved, seconds=earlier + clock.seconds).save(run.path)
                 saved_at = clock.seconds
             if stopping:
+                wait_for_others(interrupted=True)
                 message = "This run was interrupted, so it has no error estimate yet. Resume it to finish."
                 return Driven(Outcome(progress.solution(), "unverified", (message,)), steps, interrupted=True)
 
 
 @contextmanager
-def _stop_requests(defer: bool) -> Iterator[threading.Event]:
+def stop_requests() -> Iterator[threading.Event]:
     """Turn Ctrl-C and SIGTERM into a request to stop after the present step. A second Ctrl-C stops at once."""
     stop = threading.Event()
 
@@ -73,7 +88,7 @@ def _stop_requests(defer: bool) -> Iterator[threading.Event]:
         stop.set()
 
     # Only the main thread may handle signals.
-    numbers = (signal.SIGINT, signal.SIGTERM) if defer and threading.current_thread() is threading.main_thread() else ()
+    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
     before = {number: signal.signal(number, request) for number in numbers}
     try:
         yield stop

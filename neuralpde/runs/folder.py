@@ -3,6 +3,8 @@
 import os
 import re
 import shutil
+import sys
+import unicodedata
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -110,9 +112,11 @@ class Run:
             lock.release()
 
 
-def safe_stem(name: str) -> str:
-    """Return a name as a harmless start for a file's name: `../x` gives `x`."""
-    return re.sub(r"[^\w.-]+", "_", name).strip("._-")[:_LONGEST_STEM] or "run"
+def safe_stem(name: str, encoding: str = sys.getfilesystemencoding()) -> str:
+    """Return a name as a harmless start for a file's name: `../x` gives `x`, and in ASCII `wärme` gives `warme`."""
+    spellings = (each if each.encode(encoding, "ignore") else unicodedata.normalize("NFKD", each) for each in name)
+    text = "".join(spellings).encode(encoding, "ignore").decode(encoding)
+    return re.sub(r"[^\w.-]+", "_", text).strip("._-")[:_LONGEST_STEM] or "run"
 
 
 def create_run(results: Path, name: str, fill: Callable[[Path], None]) -> Run:

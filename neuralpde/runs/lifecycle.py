@@ -4,6 +4,7 @@ import shutil
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from threading import Event
 from typing import Any
 
 from neuralpde.accuracy.outcome import Outcome
@@ -35,7 +36,8 @@ class Interrupted(KeyboardInterrupt):
 class Options:
     """How to carry a run out. None of it changes the result.
 
-    `announce` is given the checks made before training, and `watch` each step.
+    `announce` is given the checks made before training, and `watch` each step. Setting `stop` ends the run after its
+    present step, as Ctrl-C does.
     """
 
     plots: bool = True
@@ -43,13 +45,16 @@ class Options:
     announce: Callable[[Report], None] = lambda report: None
     watch: Watcher = lambda progress: None
     clock: Stopwatch = field(default_factory=Stopwatch)
+    stop: Event | None = None
 
 
 def train_unsaved(
     config: Config, start: Solution | None, warnings: Sequence[str], options: Options
 ) -> tuple[Outcome, Metrics]:
     begin = Checkpoint(start=start.save() if start else None)
-    driven = drive(config, None, begin, options.checkpoint_seconds, options.clock, options.watch)
+    driven = drive(config, None, begin, options.checkpoint_seconds, options.clock, options.watch, options.stop)
+    if driven.interrupted:
+        raise KeyboardInterrupt
     return driven.outcome, _metrics(config, None, driven, warnings, options.clock, begin)
 
 
@@ -77,7 +82,7 @@ def train_to_end(run: Run, config: Config, warnings: Sequence[str], options: Opt
 
 def _train_to_end(run: Run, config: Config, warnings: Sequence[str], options: Options) -> tuple[Outcome, Metrics]:
     clock, saved = options.clock, Checkpoint.load(run.path)
-    driven = drive(config, run, saved, options.checkpoint_seconds, clock, options.watch)
+    driven = drive(config, run, saved, options.checkpoint_seconds, clock, options.watch, options.stop)
     metrics = _metrics(config, run, driven, warnings, clock, saved)
     # A run that is trained further keeps its judged result until it has a new one.
     if not (driven.interrupted and saved.further):

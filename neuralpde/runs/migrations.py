@@ -11,7 +11,10 @@ def upgraded_settings(settings: Content, format_number: int) -> Content:
     if format_number > 1 or not pde.get("tables"):
         return settings
     # Format 1 joined every table by a spline.
-    tables = {name: {"file": file, "join": "spline"} if isinstance(file, str) else file for name, file in pde["tables"].items()}
+    tables = {
+        name: {"file": file, "join": "spline"} if isinstance(file, str) else file
+        for name, file in pde["tables"].items()
+    }
     return settings | {"document": settings["document"] | {"pde": pde | {"tables": tables}}}
 
 

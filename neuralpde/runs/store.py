@@ -51,7 +51,8 @@ def new_run(config: Config, results: Path, start: Solution | None = None, **orig
         write_file(path / folder.CONFIG, config.text)
         data = {}
         for number, (written, source) in enumerate(config.files.items(), 1):
-            copy = path / folder.DATA / f"{number}-{folder.safe_stem(source.stem)}.csv"
+            # In ASCII, so that the run opens in any locale.
+            copy = path / folder.DATA / f"{number}-{folder.safe_stem(source.stem, 'ascii')}.csv"
             copy.parent.mkdir(exist_ok=True)
             write_file(copy, source.read_bytes())
             data[written] = {"file": copy.name, "sha256": checksum(copy)}
@@ -88,6 +89,8 @@ def save_outcome(run: Run, outcome: Outcome) -> None:
         "estimates": dict(outcome.estimates),
         "network_estimates": dict(outcome.network_estimates),
         "standard_errors": dict(outcome.standard_errors),
+        "outputs": dict(outcome.outputs),
+        "output_errors": dict(outcome.output_errors),
     }
     # The method and timings go to metrics.json only, so that equal weights make equal files.
     save_record(run.path / folder.WEIGHTS, record)

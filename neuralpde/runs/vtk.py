@@ -52,11 +52,16 @@ def _write_mesh(function: Function, grid: Slice, path: Path) -> Path:
     if not len(cells):
         raise InputError("no cell of the grid lies inside the region", "Use a finer --grid, or another --at.")
     # meshio writes names as they are: the older format ends one at a space, and the newer is XML.
-    safe = html.escape if path.suffix == ".vtu" else lambda label: "".join(label.split())
+    safe = _as_xml if path.suffix == ".vtu" else lambda label: "".join(label.split())
     data = {safe(label): values[inside] for label, values in parts.items()}
     with replacing(path) as draft:
         meshio.write(draft, meshio.Mesh(_positions(grid)[inside.ravel()], [(kind, cells)], point_data=data))
     return path
+
+
+def _as_xml(text: str) -> str:
+    """Return text in ASCII alone, since meshio writes it in the locale's encoding."""
+    return html.escape(text).encode("ascii", "xmlcharrefreplace").decode()
 
 
 def _positions(grid: Slice) -> Array:

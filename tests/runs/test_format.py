@@ -51,6 +51,18 @@ def test_a_stored_unfinished_run_resumes(record, tmp_path):
     assert metrics["verdict"] == "solved" and metrics["relative_l2"] < metrics["accept"]
 
 
+def test_a_format_1_table_stays_a_spline_when_trained_further(tmp_path):
+    record = FIXTURES / "format-1" / "table.json"
+    run = copy_of(record, tmp_path)
+    before = json.loads((run / "metrics.json").read_text())["outputs"]
+    assert neuralpde.open_run(run).metrics["output_errors"] == dict.fromkeys(before)
+    for _ in range(2):
+        after = ask("resume", run, "--set", "stop.error=1e-9", "--no-plots")["outputs"]
+        assert after == pytest.approx(before, rel=1e-7)
+    for kept in (run, *(run / "earlier").iterdir()):
+        assert neuralpde.open_run(kept)["P(t)"](0.5) < 0, "only a spline dips between the rows 0 and 0"
+
+
 def test_stored_runs_list_and_compare_with_their_engines(tmp_path):
     folder = FIXTURES / "format-1"
     engines = {row["name"]: row["engine"] for row in ask("list", "--results", folder) if row["status"] == "finished"}

@@ -3,27 +3,51 @@
 Large products go through SciPy: NumPy has a BLAS of its own, whose threads would compete for the cores.
 """
 
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from functools import partial
+from threading import Lock
 
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import LibController, ThreadpoolController
 
+# A product of fewer operations is over before more threads would pay.
 _LARGE = 1e9
-_restorers: list[Callable[[], AbstractContextManager[object]]] = [nullcontext]
 
 
-@contextmanager
-def one_thread() -> Iterator[None]:
-    pools = ThreadpoolController().select(user_api="blas")
-    _restorers.append(partial(pools.limit, limits=min((each["num_threads"] for each in pools.info()), default=1)))
-    try:
-        with pools.limit(limits=1):
+class _Pools:
+    """The number of threads belongs to the whole process, and solves may overlap and end in any order."""
+
+    def __init__(self) -> None:
+        self.lock = Lock()
+        self.users: Counter[str] = Counter()
+        self.originals: list[tuple[LibController, int]] = []
+
+    @contextmanager
+    def used_by(self, user: str) -> Iterator[None]:
+        self._count(user, 1)
+        try:
             yield
-    finally:
-        _restorers.pop()
+        finally:
+            self._count(user, -1)
+
+    def _count(self, user: str, change: int) -> None:
+        with self.lock:
+            if not self.users.total():
+                libraries = ThreadpoolController().select(user_api="blas").lib_controllers
+                self.originals = [(library, library.num_threads) for library in libraries]
+            self.users[user] += change
+            held_back = self.users["solve"] and not self.users["large product"]
+            for library, threads in self.originals:
+                library.set_num_threads(1 if held_back else threads)
 
 
-def threads_for(operations: float) -> AbstractContextManager[object]:
+_pools = _Pools()
+
+
+def one_thread() -> AbstractContextManager[None]:
+    return _pools.used_by("solve")
+
+
+def threads_for(operations: float) -> AbstractContextManager[None]:
     """Within `one_thread`, give a large product the threads that there were outside."""
-    return _restorers[-1]() if operations > _LARGE else nullcontext()
+    return _pools.used_by("large product") if operations > _LARGE else nullcontext()

@@ -9,7 +9,7 @@ import signal
 import subprocess
 import sys
 import tempfile
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass
 from pathlib import Path
@@ -40,11 +40,13 @@ class Launch:
     device: str | None = None
     plots: bool = False
 
-    def train(self, path: Path, stop: Event) -> tuple[int, str | None]:
-        """Train the run in a folder until it ends or `stop` is set. Return its exit status, and any failure."""
+    def train(
+        self, path: Path, is_cancelled: Callable[[], bool], inherited: Mapping[str, str] = os.environ
+    ) -> tuple[int, str | None]:
+        """Train the run in a folder until it ends or is cancelled. Return its exit status, and any failure."""
         command = [sys.executable, "-P", "-m", "neuralpde", "resume", str(path.resolve()), "--quiet"]
         command += ["--plots" if self.plots else "--no-plots", *(["--device", self.device] if self.device else [])]
-        variables = os.environ | dict.fromkeys(_THREAD_VARIABLES, str(self.threads))
+        variables = {**inherited, **dict.fromkeys(_THREAD_VARIABLES, str(self.threads))}
         with subprocess.Popen(
             command, env=variables, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True, errors="replace"
         ) as process:
@@ -53,7 +55,7 @@ class Launch:
                     complaint = process.communicate(timeout=0.2)[1]
                     break
                 except subprocess.TimeoutExpired:
-                    if stop.is_set():
+                    if is_cancelled():
                         process.terminate()
         failure = complaint.strip()[-2000:] or f"its process ended with status {process.returncode}"
         return process.returncode, None if Run(path).finished else failure
@@ -62,7 +64,7 @@ class Launch:
 def on_this_machine(runs: Sequence[Run], launch: Launch, jobs: int) -> Generator[Ending, None, None]:
     stop, pool = Event(), ThreadPoolExecutor(jobs)
     try:
-        pending = {pool.submit(launch.train, run.path, stop): run for run in runs}
+        pending = {pool.submit(launch.train, run.path, stop.is_set): run for run in runs}
         for done in as_completed(pending):
             yield pending[done], done.result()[1]
     finally:
@@ -98,9 +100,16 @@ def on_cluster(runs: Sequence[Run], launch: Launch, address: str) -> Generator[E
 
 
 def _train_packed(files: dict[str, bytes], launch: Launch) -> tuple[str | None, dict[str, bytes]]:
+    import distributed
+
+    worker = distributed.get_worker()
+    task = worker.state.tasks[worker.get_current_task()]
+    # Dask's nanny sets this for its worker. It makes glibc hand memory back after every step, which slows training.
+    inherited = {name: value for name, value in os.environ.items() if name != "MALLOC_TRIM_THRESHOLD_"}
     with tempfile.TemporaryDirectory(prefix="neuralpde-") as scratch:
         _unpack(files, Path(scratch))
-        status, failure = launch.train(Path(scratch), Event())
+        # Dask cannot end a task that runs. It only marks it, once the sweep has gone, however that ended.
+        status, failure = launch.train(Path(scratch), lambda: task.state == "cancelled", inherited)
         if failure and (status < 0 or status == 128 + signal.SIGINT):
             # A batch system that ends a worker's job signals this process too. Raising has Dask try again.
             raise InterruptedError(f"its process was stopped from outside, with status {status}")
