@@ -1,5 +1,6 @@
 """Shapes, the region, and the places that a file names."""
 
+import hashlib
 import operator
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -64,7 +65,8 @@ class Places:
             self.scope.declare(name, ShapeName(self._shape(shape, source)), source)
         source = replace(declared.at("region"), text=syntax.tidy(declared.pde.region))
         # The grammar of formulas serves for shapes too: & binds as * does.
-        self.region = Region(self.domain, self._combined(syntax.parse(source.text.replace("&", "@"), source), source))
+        self.solid = self._combined(syntax.parse(source.text.replace("&", "@"), source), source)
+        self.region = Region(self.domain, self.solid)
         self.inside = self.region.inside()
         if self.inside.is_empty():
             raise InputError("the region holds no points", "Check the shapes against the domain.", source)
@@ -199,4 +201,7 @@ class Places:
             raise InputError("an integral 'on' runs over one place, given by space variables only", fix)
         if any(axis.spread for axis in self.domain.axes):
             raise InputError("an integral over an unbounded domain is not supported", "Give every variable a range.")
-        return self.occupied(site), repr(site)
+        # Integrals are told apart by this label alone, in caches that other problems of the process share.
+        named = self.scope.names[site.name].shape if site.name in self.declared.pde.shapes else None
+        geometry = repr((self.domain, self.solid, named))
+        return self.occupied(site), f"{site!r} in {hashlib.sha256(geometry.encode()).hexdigest()[:16]}"

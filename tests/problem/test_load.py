@@ -107,3 +107,13 @@ def test_loading_imports_neither_jax_nor_scipy():
     code = f"from neuralpde.problem.load import *; import sys; load_config({str(CONFIGS / 'string.yaml')!r});"
     code += "print({'jax', 'scipy'} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "set()\n"
+
+
+def test_integrals_over_other_regions_are_other_expressions():
+    def area(width, radius):
+        shapes = {"hole": {"ball": {"center": [0.5, 0.5], "radius": radius}}}
+        changes = {"domain": {"x": [0, width], "y": [0, 1]}, "shapes": shapes, "region": "domain - hole"}
+        return build(PLANE, **changes, outputs={"total": "integral(u on region)"}).outputs["total"]
+
+    assert area(1, 0.25) == area(1, 0.25)
+    assert len({area(1, 0.25), area(2, 0.25), area(1, 0.125)}) == 3
