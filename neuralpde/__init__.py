@@ -1,4 +1,4 @@
-"""Solve differential equations with neural networks."""
+"""Solve differential equations with neural networks or spectral elements."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

@@ -36,6 +36,15 @@ class Result:
     def verdict(self) -> Verdict:
         return self.metrics["verdict"]
 
+    @property
+    def outputs(self) -> Mapping[str, float | None]:
+        return self.metrics["outputs"]
+
+    @property
+    def output_errors(self) -> Mapping[str, float | None]:
+        """An estimate of each output's absolute error, or None where none can be trusted."""
+        return self.metrics["output_errors"]
+
     def __getitem__(self, expression: str) -> Function:
         """Return an unknown, a derivative or any other expression, as a function of the variables."""
         return Function(self.solution, self.config.problem.parse(expression))

@@ -104,7 +104,7 @@ class Piecewise(sympy.Piecewise):
         return sympy.Basic.__new__(cls, *kept) if kept else sympy.nan
 
 
-_ON_FLOATS: dict[Any, Callable[..., float]] = {
+_ON_FLOATS: dict[Any, Callable[..., Any]] = {
     sympy.Add: lambda *terms: math.fsum(terms),
     sympy.Mul: lambda *factors: reduce(operator.mul, factors, 1.0),
     sympy.Pow: math.pow,

@@ -9,11 +9,13 @@ from typing import Any
 
 import numpy as np
 import sympy
+from jaxtyping import Float, Shaped
 
 from neuralpde.arrays import Array, Namespace
 from neuralpde.language import nodes
 from neuralpde.language.array_functions import function_named
 
+Points = Float[Array, "points columns"]
 Lookup = Callable[[Any], Array]
 """Gives the values of a leaf's node."""
 
@@ -35,18 +37,24 @@ def evaluate(expression: sympy.Basic, lookup: Lookup, xp: Namespace = np) -> Arr
     return value
 
 
-def at_points(expression: sympy.Basic, points: Array, normals: Array | None = None, xp: Namespace = np) -> Array:
+def at_points(
+    expression: sympy.Basic, points: Points, normals: Points | None = None, xp: Namespace = np
+) -> Shaped[Array, " points"]:
     """Return, for each row of `points`, the value of a scalar expression or test that holds no unknown."""
     return xp.broadcast_to(evaluate(expression, lambda node: geometric(node, points, normals), xp), points.shape[:1])
 
 
-def geometric(node: nodes.Coordinate | nodes.Normal, points: Array, normals: Array | None) -> Array:
+def geometric(
+    node: nodes.Coordinate | nodes.Normal, points: Points, normals: Points | None
+) -> Float[Array, "*components points"]:
     """Return the values of a coordinate or of a component of the normal."""
-    source: Array = points if isinstance(node, nodes.Coordinate) else normals
+    source = points if isinstance(node, nodes.Coordinate) else normals
+    assert source is not None
     return source[:, node.column] if isinstance(node.column, int) else source[:, slice(*node.column)].T
 
 
-def _apply(part: sympy.Basic, walk: Callable[[sympy.Basic], Array], lookup: Lookup, xp: Namespace) -> Array:
+def _apply(part: sympy.Basic, walk: Callable[[sympy.Basic], Array], lookup: Lookup, xp: Namespace) -> Any:
+    """Return an array, or a NumPy scalar for a constant."""
     if isinstance(part, nodes.Leaf):
         if isinstance(part.node, nodes.LongArray):
             values = xp.asarray(part.node.values)
@@ -82,12 +90,15 @@ def _apply(part: sympy.Basic, walk: Callable[[sympy.Basic], Array], lookup: Look
     return function_named(type(part).__name__, xp)(*map(walk, arguments))
 
 
-def _interpolate(table: nodes.Table, x: Array, order: int, xp: Namespace) -> Array:
+def _interpolate(table: nodes.Table, x: Float[Array, "*shape"], order: int, xp: Namespace) -> Float[Array, "*shape"]:
     """Evaluate a table's polynomial pieces. The end pieces reach outside; a finished solution is checked for that."""
     knots = xp.asarray(table.knots)
     piece = xp.clip(xp.searchsorted(knots, x, side="right") - 1, 0, len(knots) - 2)
     coefficients = np.polynomial.polynomial.polyder(table.coefficients[::-1], order)[::-1]
-    value = reduce(lambda value, row: value * (x - knots[piece]) + xp.asarray(row)[piece], coefficients, 0.0)
+    offset = x - knots[piece]
+    value = xp.zeros_like(offset)
+    for row in coefficients:
+        value = value * offset + xp.asarray(row)[piece]
     if order or table.last is None:
         return value
     # Added rather than chosen, so that JAX still finds the slope there.

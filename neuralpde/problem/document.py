@@ -21,6 +21,8 @@ _NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
 _WORDS = {"true": True, "false": False, "null": None, "~": None, "": None}
 _PATHS = (("data",), ("reference",), ("tables",))
 _QUOTE = 'Put an expression in double quotes if it starts with [ or holds ": ". Indent with spaces, and line keys up.'
+# Web pages indent with no-break spaces, which YAML takes for letters.
+_NO_BREAK_SPACING = re.compile(r"(?<![^\n\r:,-])[ \u00a0]+")
 _ACCIDENTS = (
     (r" *\t\s*[^\s#]", "this line is indented with a tab, which YAML forbids", "Indent it with spaces."),
     (r"\s*(```|~~~)", "this line is a code fence of Markdown", "Delete it, and the one that goes with it."),
@@ -81,7 +83,7 @@ def _make_room(holder: Any, name: str, key: Key, source: Source) -> str | int:
 
 
 def read_document(text: str, file: str) -> Document:
-    reader = _Reader(text, file)
+    reader = _Reader(_NO_BREAK_SPACING.sub(lambda match: " " * len(match[0]), text), file)
     data = reader.read(())
     if not isinstance(data, dict):
         raise InputError(

@@ -125,7 +125,7 @@ def read_chunks(
 
         try:
             for row in reader:
-                if not "".join(row).strip() or row[0].startswith("# ") or (not numbers and _is_units(row)):
+                if not "".join(row).strip() or row[0].startswith(("# ", "```")) or (not numbers and _is_units(row)):
                     continue
                 if len(row) != width:
                     row = _fitted(row, width, Source(str(path), header_line + reader.line_num))

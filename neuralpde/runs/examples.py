@@ -25,6 +25,7 @@ _FOOTER = """
 # seed: 0
 # accept: 1e-3                        # the largest relative error that counts as solved
 # stop: {error: 1e-8, seconds: 600}   # whichever comes first
+# With any of these three a network is trained; with none, spectral elements solve up to four variables.
 # network: {kind: dgm, layers: 1, width: 16}
 # sampler: {kind: sobol, interior: 1000, boundary: 200}
 # optimizer: {kind: gauss_newton, steps: 100}

@@ -41,6 +41,7 @@ def upgraded_metrics(metrics: Content) -> Content:
     return with_new_figures(metrics) | {
         "unknowns": unknowns,
         "output_errors": dict.fromkeys(metrics["outputs"]),
+        "timings": {"elements" if phase == "triangle" else phase: each for phase, each in metrics["timings"].items()},
         "method": {"engine": engine, **method},
     }
 

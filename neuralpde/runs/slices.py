@@ -48,7 +48,7 @@ class Slice:
 
     def rows(self, start: int, stop: int) -> Array:
         """Return some of the points, of which the last column varies fastest."""
-        indices: Array = np.unravel_index(np.arange(start, min(stop, math.prod(self.counts))), self.counts)
+        indices = np.unravel_index(np.arange(start, min(stop, math.prod(self.counts))), self.counts)
         points = np.empty((len(indices[0]), len(self.problem.domain.axes)))
         points[:, list(self.held)] = list(self.held.values())
         points[:, self.columns] = np.stack([ticks[at] for ticks, at in zip(self.ticks, indices, strict=True)], axis=1)

@@ -41,6 +41,7 @@ def residuals(config):
         DECAY.replace("\n", "\r"),
         "\ufeff" + DECAY,
         DECAY.encode("utf-16"),
+        DECAY.replace(" ", "\u00a0"),
         DECAY.replace("κ", "µ").encode("cp1252"),
         DECAY.replace("{κ: 2}", "{<<: [{κ: 2, a: 1}, {κ: 3}], a: 2}"),
         "---\n" + DECAY + "...\n",

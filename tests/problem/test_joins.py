@@ -24,7 +24,7 @@ def table(tmp_path):
 def outputs_of(**pde):
     result = neuralpde.train(neuralpde.build({"pde": pde}), None)
     assert result.verdict == "solved"
-    return result.metrics["outputs"]
+    return result.outputs
 
 
 @pytest.mark.parametrize(

@@ -55,7 +55,7 @@ def test_a_format_1_table_stays_a_spline_when_trained_further(tmp_path):
     record = FIXTURES / "format-1" / "table.json"
     run = copy_of(record, tmp_path)
     before = json.loads((run / "metrics.json").read_text())["outputs"]
-    assert neuralpde.open_run(run).metrics["output_errors"] == dict.fromkeys(before)
+    assert neuralpde.open_run(run).output_errors == dict.fromkeys(before)
     for _ in range(2):
         after = ask("resume", run, "--set", "stop.error=1e-9", "--no-plots")["outputs"]
         assert after == pytest.approx(before, rel=1e-7)

@@ -13,6 +13,7 @@ from matplotlib.axis import Axis
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
+from numpy.typing import ArrayLike
 
 from neuralpde.arrays import Array
 from neuralpde.runs.tables import shown
@@ -106,7 +107,7 @@ class Sheet:
         return buffer.getvalue()
 
 
-def decades(values: Array) -> Array:
+def decades(values: ArrayLike) -> Array:
     """Return log10 of the magnitudes, and NaN where that is not finite. Logarithmic axes are slow to draw."""
     logarithms = np.log10(np.abs(np.asarray(values, dtype=float)))
     return np.where(np.isfinite(logarithms), logarithms, np.nan)

@@ -21,7 +21,7 @@ def draw_points(title: str, problem: Problem, points: Mapping[str, Array]) -> by
     terms = list(points.items())[:_MOST_PANELS]
 
     def flat(each: Array) -> Array:
-        return each[:, columns].T if len(columns) == 2 else (each[:, columns[0]], np.zeros(len(each)))
+        return each[:, columns].T if len(columns) == 2 else np.stack([each[:, columns[0]], np.zeros(len(each))])
 
     with house_style():
         sheet = Sheet.holding(title, len(terms), size)
