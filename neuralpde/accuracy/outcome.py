@@ -15,7 +15,8 @@ class Outcome:
     """All that is found without the reference, so `eval` can reload it.
 
     `estimates` holds each unknown's estimated relative L2 error, or None where it cannot be trusted.
-    `network_estimates` holds the same for the network by itself, and is empty if none was trained.
+    `variation_estimates` holds that error over the norm of the unknown less its mean. Both are held to `accept`.
+    `network_estimates` holds the first for the network by itself, and is empty if none was trained.
     `improved` is a better solution, kept apart: its difference from `solution` is the estimated error.
     `network` is the solution before correction, where a given network was corrected.
     `outputs` holds None for an output at a time that was never reached, and `output_errors` each one's estimated
@@ -34,6 +35,7 @@ class Outcome:
     standard_errors: Mapping[str, float | None] = field(default_factory=dict)
     outputs: Mapping[str, float | None] = field(default_factory=dict)
     output_errors: Mapping[str, float | None] = field(default_factory=dict)
+    variation_estimates: Mapping[str, float | None] = field(default_factory=dict)
     method: Record = field(default_factory=dict)
     timings: Mapping[str, float] = field(default_factory=dict)
     work: Mapping[str, float] = field(default_factory=dict)

@@ -1,25 +1,60 @@
 """The verdict: first from the estimate and the probe alone, then against the reference if there is one."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+
+import numpy as np
 
 from neuralpde.accuracy.norms import Gap
 from neuralpde.accuracy.outcome import Outcome, Verdict
+from neuralpde.accuracy.outputs import Output
 from neuralpde.accuracy.scores import Score
 
 # An estimate may be this many times too small, and a run near the limit must not pass on luck.
 MARGIN = 2.0
 
 
-def by_size(gaps: Mapping[str, Gap], accept: float) -> tuple[Verdict, list[str]]:
-    """Judge the estimated errors against `accept`."""
-    name = max(gaps, key=lambda each: gaps[each].worst)
-    if MARGIN * gaps[name].worst <= accept:
-        return "solved", []
-    measure = "" if gaps[name].worst < 2 * gaps[name].relative else " of its variation"
-    side = "above" if gaps[name].worst > accept else "too close to"
-    return "inaccurate", [
-        f"The estimated error of {name} is {gaps[name].worst:.1e}{measure}, {side} accept = {accept:g}."
-    ]
+def by_size(
+    gaps: Mapping[str, Gap], accept: float, outputs: Mapping[str, Output] | None = None
+) -> tuple[Verdict, list[str]]:
+    """Judge the estimated errors of the unknowns and of the outputs against `accept`."""
+    of_field = list(_field_too_rough(gaps, accept))
+    of_outputs = [text for name, each in (outputs or {}).items() for text in _output_too_rough(name, each, accept)]
+    unknown = [name for name, each in (outputs or {}).items() if each.error is None]
+    if of_field and outputs and not (of_outputs or unknown):
+        return "inaccurate", [*of_field, "The outputs hold: each is within accept, though the field as a whole is not."]
+    if of_field or of_outputs:
+        return "inaccurate", [*of_field, *of_outputs]
+    return ("unverified", [f"The error of {', '.join(unknown)} cannot be estimated."]) if unknown else ("solved", [])
+
+
+def _field_too_rough(gaps: Mapping[str, Gap], accept: float) -> Iterator[str]:
+    name = max(gaps, key=lambda each: np.nan_to_num(gaps[each].worst, nan=np.inf))
+    found = gaps[name]
+    if not MARGIN * found.worst <= accept:
+        same = f"{found.worst:.1e}" == f"{found.relative:.1e}"
+        measure = "" if same else f" of its variation about its mean ({found.relative:.1e} of its norm)"
+        yield f"The estimated error of {name} is {found.worst:.1e}{measure}, {_against(found.worst, accept)}."
+
+
+def _output_too_rough(name: str, output: Output, accept: float) -> Iterator[str]:
+    error = output.relative_error(accept)
+    if output.value is None or output.error is None or MARGIN * error <= accept:
+        return
+    if not np.isfinite(output.value):
+        yield f"The output {name} is not a finite number."
+        return
+    measure = "the size of its expression" if output.is_near_zero(accept) else "its value"
+    figure = f"{error:.1e} of {measure}, {_against(error, accept)}" if np.isfinite(error) else "unbounded"
+    cause = ""
+    if not output.quadrature < output.error / 2:
+        cause = " Its integral does not converge well: it may be infinite, or its integrand too rough."
+    elif output.noise > output.error / 2:
+        cause = " Most of that is the noise in the data."
+    yield f"The estimated error of the output {name} is {figure}.{cause}"
+
+
+def _against(error: float, accept: float) -> str:
+    return f"{'too close to' if error <= accept else 'above'} accept = {accept:g}"
 
 
 def judge(outcome: Outcome, scores: Mapping[str, Score], accept: float) -> tuple[Verdict, tuple[str, ...]]:
@@ -29,9 +64,13 @@ def judge(outcome: Outcome, scores: Mapping[str, Score], accept: float) -> tuple
     errors = {name: max(each.relative_l2, each.against_variation) for name, each in scores.items()}
     name = max(errors, key=errors.__getitem__)
     if errors[name] > accept:
-        message = f"{name} differs from its reference by {errors[name]:.1e}, above accept = {accept:g}."
+        same = f"{errors[name]:.1e}" == f"{scores[name].relative_l2:.1e}"
+        measure = "" if same else " of its variation about its mean"
+        message = f"{name} differs from its reference by {errors[name]:.1e}{measure}, above accept = {accept:g}."
         if outcome.verdict == "solved":
             message += " The estimate is far smaller, so the reference may not solve this problem."
         return "inaccurate", (*outcome.messages, message)
-    complete = all(unknown.name in scores for unknown in outcome.solution.problem.unknowns)
+    problem = outcome.solution.problem
+    # A reference for the field says nothing of an output, which may lie where the norm does not look.
+    complete = all(unknown.name in scores for unknown in problem.unknowns) and not problem.outputs
     return "solved" if complete else outcome.verdict, outcome.messages

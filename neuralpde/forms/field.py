@@ -3,14 +3,21 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib import import_module
-from typing import Protocol
+from itertools import pairwise, product
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+from jaxtyping import Float
 
 from neuralpde.arrays import Array, Namespace, Record
+from neuralpde.geometry.domain import Domain
+from neuralpde.geometry.place import Breaks
 from neuralpde.language.nodes import Jet
 
 Jets = dict[Jet, Array]
+
+# Quadrature starts on a network as on a polynomial of this degree.
+_SMOOTH_DEGREE = 16
 
 # A saved field names its kind. Its engine is imported on demand, so a run without a network never imports JAX.
 _KINDS = {
@@ -52,9 +59,33 @@ class Summed:
         return cls(tuple(load_field(part) for part in record["parts"]))
 
 
-def pieces_of(field: Field) -> list[Array] | None:
-    """Return, for each column, the values between which a piecewise field is smooth; None for any other field."""
-    return pieces_of(field.parts[-1]) if isinstance(field, Summed) else getattr(field, "edges", None)
+class Layout(NamedTuple):
+    """What quadrature should know of a field: it is smooth in its `boxes`, and about of this `degree` there.
+
+    `edges` holds each column's values at which a box ends. Unless it is `piecewise`, the field is smooth across them.
+    """
+
+    boxes: tuple[Float[Array, "boxes columns"], Float[Array, "boxes columns"]]
+    edges: Breaks
+    degree: int
+    piecewise: bool = False
+
+    @classmethod
+    def between(cls, edges: Breaks, degree: int, piecewise: bool = False) -> "Layout":
+        corners = np.array(list(product(*(list(pairwise(each)) for each in edges))))
+        return cls((corners[:, :, 0], corners[:, :, 1]), edges, degree, piecewise)
+
+    @classmethod
+    def of(cls, field: Any, domain: Domain) -> "Layout":
+        """A piecewise field has `edges`, and may have a `degree` and the `lower` and `upper` corners of its boxes."""
+        if isinstance(field, Summed):
+            return cls.of(field.parts[-1], domain)
+        degree = getattr(field, "degree", _SMOOTH_DEGREE)
+        if not hasattr(field, "edges"):
+            return cls.between(list(np.column_stack([domain.lower, domain.upper])), degree)
+        if not hasattr(field, "lower"):
+            return cls.between(field.edges, degree, piecewise=True)
+        return cls((field.lower, field.upper), field.edges, degree, piecewise=True)
 
 
 def load_field(record: Record) -> Field:

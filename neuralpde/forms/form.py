@@ -9,8 +9,11 @@ import sympy
 
 from neuralpde.arrays import Array, Namespace
 from neuralpde.forms.field import Jets
-from neuralpde.forms.nonlocal_operators import QuadratureSettings, Scope, Sum, expand, switches
-from neuralpde.forms.quadrature import caputo_weights
+from neuralpde.forms.integrals import with_numbers
+from neuralpde.forms.known import VARYING, known_parts
+from neuralpde.forms.nonlocal_operators import QuadratureSettings, Sum, expand
+from neuralpde.forms.scope import Scope
+from neuralpde.forms.switches import switches
 from neuralpde.geometry.place import Points
 from neuralpde.language import nodes
 from neuralpde.language.calculus import partial
@@ -19,8 +22,6 @@ from neuralpde.language.nodes import Jet, Leaf
 
 JetSource = Callable[[Array, Sequence[Jet]], Jets]
 """Gives jets at points. A form calls it once for each of its `sites`, in that order."""
-
-_VARYING = (Jet, nodes.Constant, *nodes.NONLOCAL)
 
 
 class Batch(NamedTuple):
@@ -54,17 +55,20 @@ class Form:
     def __init__(self, expression: sympy.Expr, closed_caputo: bool = False) -> None:
         if closed_caputo:
             expression = expression.xreplace(dict(_closed_forms(expression)))
-        self.known: list[sympy.Expr] = []
-        self.expression = self._set_known_aside(expression)
+        expression = with_numbers(expression)
+        self.known = known_parts(expression)
+        self.expression = expression.xreplace(
+            {part: Leaf(nodes.Bound(f"#{index}")) for index, part in enumerate(self.known)}
+        )
         self.jets: tuple[Jet, ...] = tuple(nodes.leaves(expression, Jet))
         linked: list[Any] = nodes.leaves(expression, nodes.NONLOCAL)
         self.operators = tuple((node, Form(nodes.operand(node), closed_caputo)) for node in linked)
 
     def bind(
-        self, points: Points, quadrature_settings: QuadratureSettings, bound: Mapping[nodes.Bound, Array] | None = None
+        self, points: Points, settings: QuadratureSettings, bound: Mapping[nodes.Bound, Array] | None = None
     ) -> Batch:
         """Work out, in NumPy, all that does not depend on the solution at these points."""
-        return self._bind(Scope(points.coordinates, points.normals, bound or {}), quadrature_settings)
+        return self._bind(Scope(points.coordinates, points.normals, bound or {}), settings)
 
     def sites(self, batch: Batch) -> Iterator[tuple[Array, tuple[Jet, ...]]]:
         """Yield each array of points at which jets are needed, with those jets."""
@@ -78,17 +82,20 @@ class Form:
         inputs = self._local_inputs(batch, jets_at, constants)
         for (node, form), (total, inner) in zip(self.operators, batch.operators, strict=True):
             operand = form.evaluate(inner, jets_at, constants, xp)
-            inputs[node] = _add_up(total, _weights(node, total, constants, xp), operand, len(batch.points), xp)
+            inputs[node] = total.add_up(total.weights_at(node, constants, xp), operand, len(batch.points), xp)
         return xp.broadcast_to(evaluate(self.expression, inputs.__getitem__, xp), batch.points.shape[:1])
 
     def linearise(self, batch: Batch, jets_at: JetSource, constants: Array) -> Linearised:
-        """Return the values and their first derivatives, in NumPy, for an expression with no long vector."""
+        """Return the values and their first derivatives, in NumPy, for an expression with no long vector.
+
+        The slopes are symbolic, so the elements need no JAX. Networks differentiate compiled code instead.
+        """
         rows = len(batch.points)
         inputs = self._local_inputs(batch, jets_at, constants)
         sums = []
         for (node, form), (total, inner) in zip(self.operators, batch.operators, strict=True):
-            operand, weights = form.linearise(inner, jets_at, constants), _weights(node, total, constants, np)
-            inputs[node] = _add_up(total, weights, operand.values, rows, np)
+            operand, weights = form.linearise(inner, jets_at, constants), total.weights_at(node, constants)
+            inputs[node] = total.add_up(weights, operand.values, rows)
             sums.append((node, total, weights, operand))
         values = np.broadcast_to(evaluate(self.expression, inputs.__getitem__), rows)
         # An infinite slope, as of sqrt(u) at zero, gives no direction to step in.
@@ -101,12 +108,12 @@ class Form:
         for constant in (node for node in slopes if isinstance(node, nodes.Constant)):
             by_constant[:, constant.index] = slopes[constant]
         for node, total, weights, operand in sums:
-            mix = _as_matrix(total, weights * slopes[node][total.parent], (rows, len(operand.values)))
+            mix = total.as_matrix(weights * slopes[node][total.parent], (rows, len(operand.values)))
             stencils += [each._replace(mix=mix if each.mix is None else mix @ each.mix) for each in operand.stencils]
             by_constant += mix @ operand.constants
             for index, nudge in enumerate(1e-6 * np.eye(len(constants)) if total.kernel else ()):
-                change = _weights(node, total, constants + nudge, np) - _weights(node, total, constants - nudge, np)
-                by_constant[:, index] += slopes[node] * _add_up(total, change / 2e-6, operand.values, rows, np)
+                change = total.weights_at(node, constants + nudge) - total.weights_at(node, constants - nudge)
+                by_constant[:, index] += slopes[node] * total.add_up(change / 2e-6, operand.values, rows)
         return Linearised(values, stencils, by_constant)
 
     @cached_property
@@ -115,20 +122,20 @@ class Form:
         if any(isinstance(node, nodes.Caputo) and not node.order.is_number for node, _ in self.operators):
             return False
         flat = _flattened(self.expression)
-        slopes = [partial(flat, Leaf(node)) for node in nodes.leaves(flat, _VARYING)]  # type: ignore[var-annotated]
-        varying = any(nodes.leaves(each, _VARYING) for each in [*slopes, *switches(flat)])
+        slopes = [partial(flat, Leaf(node)) for node in nodes.leaves(flat, VARYING)]  # type: ignore[var-annotated]
+        varying = any(nodes.leaves(each, VARYING) for each in [*slopes, *switches(flat)])
         return not varying and all(form.is_linear for _, form in self.operators)
 
     @cached_property
     def _slopes(self) -> dict[Any, sympy.Expr]:
-        varying: list[Any] = nodes.leaves(self.expression, _VARYING)
+        varying: list[Any] = nodes.leaves(self.expression, VARYING)
         return {node: partial(self.expression, Leaf(node)) for node in varying}
 
-    def _bind(self, scope: Scope, quadrature_settings: QuadratureSettings) -> Batch:
+    def _bind(self, scope: Scope, settings: QuadratureSettings) -> Batch:
         operators = []
         for node, form in self.operators:
-            total, inner = expand(node, scope, quadrature_settings)
-            operators.append((total, form._bind(inner, quadrature_settings)))
+            total, inner = expand(node, scope, settings)
+            operators.append((total, form._bind(inner, settings)))
         return Batch(scope.points, tuple(scope.value(each) for each in self.known), tuple(operators))
 
     def _local_inputs(self, batch: Batch, jets_at: JetSource, constants: Array) -> dict[Any, Array]:
@@ -136,17 +143,6 @@ class Form:
         inputs.update({nodes.Constant(index): constants[index] for index in range(len(constants))})
         inputs.update(jets_at(batch.points, self.jets) if self.jets else {})
         return inputs
-
-    def _set_known_aside(self, part: sympy.Basic) -> sympy.Basic:
-        """Replace each largest part that depends on the point but not on the solution by a stand-in."""
-        kinds = {type(leaf.node) for leaf in part.atoms(Leaf)}
-        if not kinds - {nodes.Table, nodes.LongArray}:
-            return part
-        if isinstance(part, sympy.Expr) and kinds.isdisjoint(_VARYING):
-            if part not in self.known:
-                self.known.append(part)
-            return Leaf(nodes.Bound(f"#{self.known.index(part)}"))
-        return part.func(*map(self._set_known_aside, part.args)) if part.args else part
 
 
 @lru_cache(maxsize=256)
@@ -175,24 +171,3 @@ def _flattened(part: sympy.Basic) -> sympy.Basic:
     if isinstance(part, nodes.Slice | nodes.MatVec):
         return _flattened(part.args[isinstance(part, nodes.MatVec)]) * Leaf(nodes.Bound(str(part)))
     return part.func(*map(_flattened, part.args)) if part.has(nodes.Reduce, nodes.Slice, nodes.MatVec) else part
-
-
-def _weights(node: Any, total: Sum, constants: Array, xp: Namespace) -> Array:
-    if total.kernel is None:
-        return total.weights
-    order = evaluate(node.order, lambda constant: constants[constant.index], xp)
-    return caputo_weights(total.weights, total.kernel, node.whole - order, xp)
-
-
-def _add_up(total: Sum, weights: Array, operand: Array, rows: int, xp: Namespace) -> Array:
-    if total.child is not None:
-        return _as_matrix(total, weights, (rows, len(operand))) @ operand
-    entries = weights * operand
-    return np.bincount(total.parent, entries, rows) if xp is np else xp.zeros(rows).at[total.parent].add(entries)
-
-
-def _as_matrix(total: Sum, weights: Array, shape: tuple[int, int]) -> Any:
-    from scipy.sparse import csr_array
-
-    columns = np.arange(len(weights)) if total.child is None else total.child
-    return csr_array((weights, columns, np.searchsorted(total.parent, np.arange(shape[0] + 1))), shape)

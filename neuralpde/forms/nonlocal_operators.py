@@ -1,20 +1,18 @@
 """Every non-local node as one thing: a weighted sum of an expression over other points."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-import sympy
 
-from neuralpde.arrays import Array
-from neuralpde.errors import InputError
-from neuralpde.forms import quadrature
-from neuralpde.forms.switches import switches
+from neuralpde.arrays import Array, Namespace
+from neuralpde.forms import integral_rules, quadrature
+from neuralpde.forms.scope import Scope
+from neuralpde.forms.switches import switches as switches
 from neuralpde.geometry.domain import Domain
 from neuralpde.geometry.place import Breaks
 from neuralpde.language import nodes
-from neuralpde.language.evaluate import evaluate, geometric
+from neuralpde.language.evaluate import evaluate
 
 
 @dataclass(frozen=True)
@@ -31,34 +29,8 @@ class QuadratureSettings:
 
     @classmethod
     def smooth(cls, domain: Domain, order: int = 16) -> "QuadratureSettings":
-        """Return the quadrature_settings for a field that is smooth on the whole domain, such as a network."""
+        """Return the settings for a field that is smooth on the whole domain, such as a network."""
         return cls([np.array([axis.lower, (axis.lower + axis.upper) / 2, axis.upper]) for axis in domain.axes], order)
-
-
-class Scope(NamedTuple):
-    """Points, with all that an expression can read there besides the solution."""
-
-    points: Array
-    normals: Array
-    bound: Mapping[nodes.Bound, Array]
-
-    def value(self, expression: sympy.Basic) -> Array:
-        """Return a scalar as (points,), and a long vector as (components, points)."""
-        value = evaluate(expression, self._lookup)
-        return np.broadcast_to(value, (*np.shape(value)[:-1], len(self.points)))
-
-    def take(self, rows: Array) -> "Scope":
-        return Scope(self.points[rows], self.normals[rows], {name: each[rows] for name, each in self.bound.items()})
-
-    def _lookup(self, node: Any) -> Array:
-        if isinstance(node, nodes.Bound):
-            return self.bound[node]
-        if isinstance(node, nodes.Coordinate | nodes.Normal):
-            return geometric(node, self.points, self.normals)
-        raise InputError(
-            "an integral's limit or an unknown's argument depends on the solution or on a 'fit' constant",
-            "Write it in terms of the variables and of known constants.",
-        )
 
 
 class Sum(NamedTuple):
@@ -73,8 +45,27 @@ class Sum(NamedTuple):
     child: Array | None = None
     kernel: quadrature.Kernel | None = None
 
+    def weights_at(self, node: Any, constants: Array, xp: Namespace = np) -> Array:
+        """Return the whole weights, for these values of the `fit` constants."""
+        if self.kernel is None:
+            return self.weights
+        order = evaluate(node.order, lambda constant: constants[constant.index], xp)
+        return quadrature.caputo_weights(self.weights, self.kernel, node.whole - order, xp)
 
-def expand(node: Any, scope: Scope, quadrature_settings: QuadratureSettings) -> tuple[Sum, Scope]:
+    def add_up(self, weights: Array, operand: Array, rows: int, xp: Namespace = np) -> Array:
+        if self.child is not None:
+            return self.as_matrix(weights, (rows, len(operand))) @ operand
+        entries = weights * operand
+        return np.bincount(self.parent, entries, rows) if xp is np else xp.zeros(rows).at[self.parent].add(entries)
+
+    def as_matrix(self, weights: Array, shape: tuple[int, int]) -> Any:
+        from scipy.sparse import csr_array
+
+        columns = np.arange(len(weights)) if self.child is None else self.child
+        return csr_array((weights, columns, np.searchsorted(self.parent, np.arange(shape[0] + 1))), shape)
+
+
+def expand(node: Any, scope: Scope, settings: QuadratureSettings) -> tuple[Sum, Scope]:
     """Return the sum that stands for a non-local node at these points, and the points that it reads."""
     expanders: dict[type, Any] = {
         nodes.Moved: _moved,
@@ -82,10 +73,10 @@ def expand(node: Any, scope: Scope, quadrature_settings: QuadratureSettings) -> 
         nodes.PlaceIntegral: _place_integral,
         nodes.Caputo: _caputo,
     }
-    return expanders[type(node)](node, scope, quadrature_settings)
+    return expanders[type(node)](node, scope, settings)
 
 
-def _moved(node: nodes.Moved, scope: Scope, quadrature_settings: QuadratureSettings) -> tuple[Sum, Scope]:
+def _moved(node: nodes.Moved, scope: Scope, settings: QuadratureSettings) -> tuple[Sum, Scope]:
     points = scope.points.copy()
     for column, target in node.targets:
         value = scope.value(target)
@@ -96,55 +87,22 @@ def _moved(node: nodes.Moved, scope: Scope, quadrature_settings: QuadratureSetti
     return Sum(np.arange(len(points)), np.ones(len(points))), scope._replace(points=points)
 
 
-def _integral(node: nodes.Integral, scope: Scope, quadrature_settings: QuadratureSettings) -> tuple[Sum, Scope]:
-    variable = nodes.Leaf(node.variable)
-    lower, upper = scope.value(node.lower), scope.value(node.upper)
-    cuts = [(lower + upper)[:, None] / 2]
-
-    def cut_where(expression: sympy.Expr, levels: Array) -> None:
-        slope = expression.diff(variable)
-        if slope != 0 and not slope.has(variable) and not nodes.leaves(expression, (*nodes.NONLOCAL, nodes.Jet)):
-            with np.errstate(all="ignore"):
-                roots = (levels - scope.value(expression.subs(variable, 0))[:, None]) / scope.value(slope)[:, None]
-            cuts.append(np.nan_to_num(roots))
-
-    for moved in nodes.leaves(node.body, nodes.Moved):
-        for column, target in moved.targets:
-            if isinstance(column, int):
-                cut_where(target, quadrature_settings.breaks[column][1:-1])
-    for switch in switches(node.body):
-        cut_where(switch, np.zeros(1))
-    rough = [*node.body.atoms(sympy.log), *(each for each in node.body.atoms(sympy.Pow) if not each.exp.is_integer)]
-    # Clustering once makes a square root smooth. Doing it twice suits any power, but loses more to rounding.
-    halves = [
-        each.is_Pow and each.exp.is_number and float(2 * each.exp).is_integer()
-        for each in rough
-        if each.args[0].has(variable)
-    ]
-    singular = 0 if not halves else 1 if all(halves) else 2
-    rule = quadrature.integral_rule(
-        lower, upper, np.hstack(cuts), quadrature_settings.order, singular, not quadrature_settings.piecewise
-    )
-    inner = scope.take(rule.parent)
-    return Sum(rule.parent, rule.weights), inner._replace(bound={**inner.bound, node.variable: rule.nodes})
+def _integral(node: nodes.Integral, scope: Scope, settings: QuadratureSettings) -> tuple[Sum, Scope]:
+    parent, inner, weights = integral_rules.along_line(node, scope, settings.breaks, settings.order, settings.piecewise)
+    return Sum(parent, weights), inner
 
 
-def _place_integral(
-    node: nodes.PlaceIntegral, scope: Scope, quadrature_settings: QuadratureSettings
-) -> tuple[Sum, Scope]:
-    rule = node.place.quadrature(quadrature_settings.breaks, quadrature_settings.order)
-    parent, each = np.divmod(np.arange(len(scope.points) * len(rule.weights)), len(rule.weights))
-    inner = scope.take(parent)
-    points = np.where(np.isnan(rule.coordinates[each]), inner.points, rule.coordinates[each])
-    return Sum(parent, rule.weights[each]), inner._replace(points=points, normals=rule.normals[each])
+def _place_integral(node: nodes.PlaceIntegral, scope: Scope, settings: QuadratureSettings) -> tuple[Sum, Scope]:
+    parent, inner, weights = integral_rules.over_place(node, scope, settings.breaks, settings.order, settings.piecewise)
+    return Sum(parent, weights), inner
 
 
-def _caputo(node: nodes.Caputo, scope: Scope, quadrature_settings: QuadratureSettings) -> tuple[Sum, Scope]:
-    targets, count = scope.points[:, node.column], quadrature_settings.order
-    if quadrature_settings.piecewise and node.order.is_number:
-        return _shared_caputo(node, scope, quadrature_settings)
+def _caputo(node: nodes.Caputo, scope: Scope, settings: QuadratureSettings) -> tuple[Sum, Scope]:
+    targets, count = scope.points[:, node.column], settings.order
+    if settings.piecewise and node.order.is_number:
+        return _shared_caputo(node, scope, settings)
     power = float(node.order) - node.whole + 1 if node.order.is_number else 0.25
-    breaks = quadrature_settings.breaks[node.column] if quadrature_settings.piecewise else None
+    breaks = settings.breaks[node.column] if settings.piecewise else None
     rule, kernel = quadrature.caputo_rule(targets, node.start, breaks, power, count)
     inner = scope.take(rule.parent)
     inner.points[:, node.column] = rule.nodes
@@ -153,11 +111,11 @@ def _caputo(node: nodes.Caputo, scope: Scope, quadrature_settings: QuadratureSet
     return Sum(rule.parent, rule.weights, kernel=kernel), inner
 
 
-def _shared_caputo(node: nodes.Caputo, scope: Scope, quadrature_settings: QuadratureSettings) -> tuple[Sum, Scope]:
+def _shared_caputo(node: nodes.Caputo, scope: Scope, settings: QuadratureSettings) -> tuple[Sum, Scope]:
     """Build one rule for each distinct target, and read the operand once on each line along the variable."""
     from scipy.sparse import csr_array
 
-    breaks, count = quadrature_settings.breaks[node.column], quadrature_settings.order
+    breaks, count = settings.breaks[node.column], settings.order
     targets, target = np.unique(scope.points[:, node.column], return_inverse=True)
     rule, kernel = quadrature.caputo_rule(targets, node.start, breaks, 1.0, count)
     weights = quadrature.caputo_weights(rule.weights, kernel, node.whole - float(node.order))

@@ -12,6 +12,8 @@ from neuralpde.language.array_functions import special
 
 # Pieces shrink by this factor towards a singular point, so that a Gauss rule converges at one rate on all of them.
 GRADING = 4.0
+# A node within this many units of rounding of a singular end moves to this share of the way, which is no round number.
+_ULPS, _ASIDE = 2, 0.381
 
 
 class Rule(NamedTuple):
@@ -20,7 +22,7 @@ class Rule(NamedTuple):
     parent: Array
     nodes: Array
     weights: Array
-    remainder: Array = None
+    remainder: Array | float = 0.0
 
 
 class Kernel(NamedTuple):
@@ -36,7 +38,7 @@ class Kernel(NamedTuple):
 
 
 @cache
-def _to_legendre(count: int) -> Array:
+def to_legendre(count: int) -> Array:
     """Return the matrix from values at the Gauss nodes to Legendre coefficients."""
     return np.linalg.inv(legendre.legvander(2 * gauss(count)[0] - 1, count - 1))
 
@@ -49,24 +51,40 @@ def _pieces(cuts: Array, keep_empty: bool) -> tuple[Array, Array, Array]:
     return parent[keep], start[keep], end[keep]
 
 
-def integral_rule(lower: Array, upper: Array, cuts: Array, count: int, singular: int, keep_empty: bool) -> Rule:
-    """Return a composite Gauss rule between each pair of limits, split at that target's row of `cuts`.
+def pieces_between(lower: Array, upper: Array, cuts: Array, keep_empty: bool) -> tuple[Array, Array, Array]:
+    """Return the target, start and end of each piece between a target's limits, split at its row of `cuts`."""
+    low, high = np.minimum(lower, upper)[:, None], np.maximum(lower, upper)[:, None]
+    return _pieces(np.sort(np.hstack([low, np.clip(cuts, low, high), high])), keep_empty)
+
+
+def on_pieces(start: Array, end: Array, count: int, singular: int = 0) -> tuple[Array, Array]:
+    """Return the (pieces, nodes) nodes and weights of a Gauss rule on each piece.
 
     For a singular integrand the nodes cluster at the ends of each piece, as the power 2 ** `singular`.
     """
-    low, high = np.minimum(lower, upper)[:, None], np.maximum(lower, upper)[:, None]
-    parent, start, end = _pieces(np.sort(np.hstack([low, np.clip(cuts, low, high), high])), keep_empty)
-    nodes, weights = gauss(3 * count if singular else count)
+    unit, shares = gauss(3 * count if singular else count)
     for _ in range(singular):
-        nodes, weights = np.sin(np.pi / 2 * nodes) ** 2, weights * np.pi / 2 * np.sin(np.pi * nodes)
-    length = (end - start)[:, None]
-    inside = start[:, None] + length * nodes
-    weights = np.sign(upper - lower)[parent, None] * length * weights
+        unit, shares = np.sin(np.pi / 2 * unit) ** 2, shares * np.pi / 2 * np.sin(np.pi * unit)
+    start, end = start[:, None], end[:, None]
+    nodes, weights = start + (end - start) * unit, (end - start) * shares
     if singular:
         # A node that rounds onto the singular end would be infinite there, and has next to no weight.
-        rounded = (inside == start[:, None]) | (inside == end[:, None])
-        inside, weights = np.where(rounded, (low + 0.381 * (high - low))[parent], inside), weights * ~rounded
-    return Rule(np.repeat(parent, len(nodes)), inside.ravel(), weights.ravel())
+        rounded = (nodes - start <= _ULPS * np.spacing(np.abs(start))) | (
+            end - nodes <= _ULPS * np.spacing(np.abs(end))
+        )
+        nodes, weights = np.where(rounded, start + _ASIDE * (end - start), nodes), weights * ~rounded
+    return nodes, weights
+
+
+def integral_rule(lower: Array, upper: Array, cuts: Array, count: int, singular: int, keep_empty: bool) -> Rule:
+    """Return a composite Gauss rule between each pair of limits, split at that target's row of `cuts`."""
+    parent, start, end = pieces_between(lower, upper, cuts, keep_empty)
+    nodes, weights = on_pieces(start, end, count, singular)
+    if singular:
+        # An empty piece may lie on the singular point.
+        nodes = np.where(weights == 0, (lower + _ASIDE * (upper - lower))[parent, None], nodes)
+    weights = np.sign(upper - lower)[parent, None] * weights
+    return Rule(np.repeat(parent, nodes.shape[1]), nodes.ravel(), weights.ravel())
 
 
 def caputo_rule(targets: Array, start: float, breaks: Array | None, power: float, count: int) -> tuple[Rule, Kernel]:
@@ -96,7 +114,7 @@ def caputo_rule(targets: Array, start: float, breaks: Array | None, power: float
     nodes, weights = low[:, None] + offsets, np.where(last, length, weights)
     rule = Rule(np.repeat(parent, count), nodes.ravel(), weights.ravel(), (low[:, None] - nodes + offsets).ravel())
     slot = last * np.arange(1, count + 1)
-    return rule, Kernel(np.where(distance > 0, distance, 1.0).ravel(), slot.ravel(), _to_legendre(count))
+    return rule, Kernel(np.where(distance > 0, distance, 1.0).ravel(), slot.ravel(), to_legendre(count))
 
 
 def caputo_weights(weights: Array, kernel: Kernel, beta: Array, xp: Namespace = np) -> Array:
@@ -118,11 +136,11 @@ def onto_shared_nodes(rule: Rule, breaks: Array, count: int) -> tuple[Array, Arr
     """
     nodes, weights = rule.nodes.reshape(-1, count), rule.weights.reshape(-1, count)
     interval = np.clip(np.searchsorted(breaks, nodes[:, count // 2]) - 1, 0, len(breaks) - 2)
-    unit = (nodes - breaks[interval, None] + rule.remainder.reshape(-1, count)) / np.diff(breaks)[interval, None]
+    unit = (nodes - breaks[interval, None] + np.reshape(rule.remainder, (-1, count))) / np.diff(breaks)[interval, None]
     # Most runs cover a whole interval, and so are on its nodes already.
     partial, weights = np.abs(unit - gauss(count)[0]).max(axis=1) > 1e-14, weights.copy()
     moments = np.einsum("pn,pnk->pk", weights[partial], legendre.legvander(2 * unit[partial] - 1, count - 1))
-    weights[partial] = moments @ _to_legendre(count)
+    weights[partial] = moments @ to_legendre(count)
     pairs, pair = np.unique(rule.parent[::count] * len(breaks) + interval, return_inverse=True)
     summed = np.zeros((len(pairs), count))
     np.add.at(summed, pair, weights)

@@ -7,16 +7,17 @@ import numpy as np
 import sympy
 
 from neuralpde.arrays import Array, Namespace, Record
-from neuralpde.forms.field import Field, load_field, pieces_of
-from neuralpde.forms.form import form_of
-from neuralpde.forms.nonlocal_operators import QuadratureSettings
-from neuralpde.geometry.place import Points
+from neuralpde.forms.field import Field, Layout, load_field
+from neuralpde.forms.integrals import Integrator
+from neuralpde.forms.scope import Scope
 from neuralpde.language import nodes
 from neuralpde.language.evaluate import evaluate, geometric
 from neuralpde.problem.model import Problem
 
 # A non-local expression reads hundreds of other points for each of its own.
 _NONLOCAL_CHUNK = 512
+# The relative error at which integrals stop.
+_TOLERANCE = 1e-11
 
 
 @dataclass(frozen=True)
@@ -57,12 +58,5 @@ class Solution:
         return cls(problem, load_field(record["field"]), record["constants"])
 
     def _summed(self, expression: sympy.Expr, points: Array, normals: Array) -> Array:
-        breaks = pieces_of(self.field)
-        quadrature_settings = (
-            QuadratureSettings.smooth(self.problem.domain, 32)
-            if breaks is None
-            else QuadratureSettings(breaks, 32, piecewise=True)
-        )
-        form = form_of(expression)
-        batch = form.bind(Points(np.asarray(points), np.asarray(normals), np.ones(len(points))), quadrature_settings)
-        return form.evaluate(batch, self.field.jets, self.constants)
+        integrator = Integrator([self.field], [self.constants], Layout.of(self.field, self.problem.domain), _TOLERANCE)
+        return integrator.evaluate(expression, Scope(np.array(points, float), np.array(normals, float), {})).values[0]

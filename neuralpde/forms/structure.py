@@ -6,8 +6,8 @@ import numpy as np
 import sympy
 
 from neuralpde.arrays import Array
-from neuralpde.forms.form import Batch, form_of
 from neuralpde.forms.breaks import all_breaks
+from neuralpde.forms.form import Batch, form_of
 from neuralpde.forms.nonlocal_operators import QuadratureSettings
 from neuralpde.forms.sources import NarrowSources
 from neuralpde.geometry.place import scatter

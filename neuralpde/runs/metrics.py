@@ -29,6 +29,7 @@ def measure(config: Config, outcome: Outcome, seed: int) -> dict[str, Any]:
         name: {
             **_errors(scores, name),
             "estimated_relative_l2": outcome.estimates.get(name),
+            "estimated_against_variation": outcome.variation_estimates.get(name),
             "network_relative_l2": _errors(network, name)["relative_l2"],
             "estimated_network_relative_l2": outcome.network_estimates.get(name),
         }
@@ -41,6 +42,7 @@ def measure(config: Config, outcome: Outcome, seed: int) -> dict[str, Any]:
             "messages": messages,
             **worst,
             "estimated_relative_l2": _worst_estimate(outcome.estimates, names),
+            "estimated_against_variation": _worst_estimate(outcome.variation_estimates, names),
             "estimated_network_relative_l2": _worst_estimate(outcome.network_estimates, names),
             "unknowns": unknowns,
             "fitted": solution.fitted(),

@@ -1,5 +1,6 @@
 """A run's metrics in words."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -7,10 +8,10 @@ from neuralpde.runs.tables import shown
 
 MEANINGS = {
     "solved": "the error is within the accepted limit",
-    "inaccurate": "the error is above the accepted limit",
+    "inaccurate": "the error of an unknown or of an output is above the accepted limit",
     "undetermined": "the problem has many solutions, and this is only one of them",
     "inconsistent": "the problem has no solution",
-    "diverged": "training broke down, and these are its last finite weights",
+    "diverged": "the solve broke down, and these are its last finite values",
     "unverified": "there is no way to tell how large the error is",
 }
 ENGINES = {
@@ -18,6 +19,8 @@ ENGINES = {
     "elements": "spectral elements",
     "network+elements": "a network, corrected by spectral elements",
 }
+# What a double holds, and what is shown of a number whose error is unknown.
+_MOST_DIGITS, _UNSURE_DIGITS = 15, 3
 _ERRORS = ("relative_l2", "estimated_relative_l2", "network_relative_l2", "estimated_network_relative_l2")
 HEADLINE = ("verdict", "engine", *_ERRORS)
 
@@ -29,10 +32,35 @@ def headline(metrics: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def constants_and_outputs(metrics: Mapping[str, Any]) -> dict[str, str]:
-    """Return each fitted constant, with its standard error if it has one, and each output."""
-    errors = {name: f" ± {error:.2g}" for name, error in metrics["standard_errors"].items() if error is not None}
-    fitted = {name: shown(value, 10) + errors.get(name, "") for name, value in metrics["fitted"].items()}
-    return fitted | {name: shown(value, 10) for name, value in metrics["outputs"].items()}
+    """Return each fitted constant and each output, with its error and the digits that hold."""
+    # The estimate covers a constant that no noise enters, such as an eigenvalue.
+    estimate = metrics["estimated_relative_l2"]
+    numbers = {}
+    for name, value in metrics["fitted"].items():
+        if (error := metrics["standard_errors"].get(name)) is not None:
+            numbers[name] = with_error(value, error)
+        else:
+            numbers[name] = shown(value, _digits(1.0, estimate) if estimate else _UNSURE_DIGITS)
+    for name, value in metrics["outputs"].items():
+        numbers[name] = with_error(value, metrics["output_errors"].get(name))
+    return numbers
+
+
+def with_error(value: float | None, error: float | None) -> str:
+    """Return a number rounded at the first digit that its error touches, and that error."""
+    if value is None:
+        return "none: not reached, or not a finite number"
+    if error is None:
+        return f"{shown(value, _UNSURE_DIGITS)} (error unknown)"
+    if not error:
+        return shown(value, _MOST_DIGITS)
+    digits = _digits(value, error) if abs(value) > error / 10 else 0
+    text = f"{value:#.{digits}g}".replace(".e", "e").rstrip(".") if digits else "0"
+    return f"{text} ± {error:.2g}"
+
+
+def _digits(value: float, error: float) -> int:
+    return max(1, min(_MOST_DIGITS, math.floor(math.log10(abs(value))) - math.floor(math.log10(error)) + 1))
 
 
 def summary(metrics: Mapping[str, Any]) -> list[str]:
@@ -40,6 +68,10 @@ def summary(metrics: Mapping[str, Any]) -> list[str]:
     engine = metrics["method"].get("engine")
     figures = {"engine": ENGINES[engine]} if engine else {}
     figures["estimated error"] = _error(metrics, "estimated_relative_l2") or "none that can be trusted"
+    if _variation_matters(metrics):
+        figures["of the variation"] = _error(
+            metrics, "estimated_against_variation", "the same error, over the unknown less its mean"
+        )
     if metrics["relative_l2"] is not None:
         figures["error"] = f"{_error(metrics, 'relative_l2')}; largest {shown(metrics['largest_error'])}, absolute"
     if engine == "network+elements":
@@ -51,8 +83,14 @@ def summary(metrics: Mapping[str, Any]) -> list[str]:
     return [f"  {line}" for line in metrics["messages"]] + [f"  {label:<18} {value}" for label, value in rows]
 
 
-def _error(metrics: Mapping[str, Any], key: str) -> str:
+def _variation_matters(metrics: Mapping[str, Any]) -> bool:
+    """Say whether the verdict's second measure is near `accept`, or far from the first, as under a large offset."""
+    first, second = metrics["estimated_relative_l2"], metrics["estimated_against_variation"]
+    return second is not None and f"{first:.1e}" != f"{second:.1e}" and second > min(10 * first, metrics["accept"] / 2)
+
+
+def _error(metrics: Mapping[str, Any], key: str, measure: str = "relative L2") -> str:
     known = {name: each[key] for name, each in metrics["unknowns"].items() if each[key] is not None}
     several = len(metrics["unknowns"]) > 1
     errors = ", ".join(f"{name} {error:.1e}" if several else f"{error:.1e}" for name, error in known.items())
-    return errors and f"{errors} (relative L2)"
+    return errors and f"{errors} ({measure})"

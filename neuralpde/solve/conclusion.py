@@ -2,18 +2,18 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from neuralpde.accuracy.assessment import Assessment, Fault
+from neuralpde.accuracy.doubts import doubts
 from neuralpde.accuracy.norms import Gap, gaps, graded_grid
-from neuralpde.accuracy.outcome import Outcome
+from neuralpde.accuracy.outcome import Outcome, Verdict
+from neuralpde.accuracy.outputs import outputs_of, plain_outputs
 from neuralpde.accuracy.verdict import by_size
 from neuralpde.forms.scales import Scales
 from neuralpde.forms.solution import Solution
 from neuralpde.geometry.place import scatter
-from neuralpde.language import nodes
 from neuralpde.problem.settings import Settings
 from neuralpde.solve.network_stage import Network
 
@@ -33,14 +33,13 @@ def with_elements(network: Network | None, found: Assessment, settings: Settings
             notes = (*notes, "The correction was dropped, as it could not be shown to improve on the network.")
     if found.noise:
         errors, own = _combined(errors, found.noise), _combined(own, found.noise)
-    verdict, messages = by_size(errors, settings.accept)
-    if fault := found.fault or next(_tables_overrun(solution), None):
-        verdict, messages = fault.verdict, [fault.message]
+    fault = found.fault or next(doubts(solution, settings.accept), None)
+    outputs = outputs_of(replace(found, fault=fault), solution if engine == "network" else None)
+    verdict, messages = (fault.verdict, [fault.message]) if fault else by_size(errors, settings.accept, outputs)
 
-    def trusted(errors: Mapping[str, Gap]) -> dict[str, float | None]:
-        return {name: None if fault else float(each.relative) for name, each in errors.items()}
+    def trusted(errors: Mapping[str, Gap], measure: str = "relative") -> dict[str, float | None]:
+        return {name: None if fault else float(getattr(each, measure)) for name, each in errors.items()}
 
-    outputs, better = solution.outputs(), found.improved.outputs()
     return Outcome(
         solution,
         verdict,
@@ -50,42 +49,56 @@ def with_elements(network: Network | None, found: Assessment, settings: Settings
         improved=None if fault else found.improved,
         network=network.solution if network and engine != "network" else None,
         standard_errors=found.standard_errors,
-        outputs=outputs,
-        output_errors={name: None if fault else abs(each - better[name]) for name, each in outputs.items()},
+        outputs={name: each.value for name, each in outputs.items()},
+        output_errors={name: each.error for name, each in outputs.items()},
+        variation_estimates=trusted(errors, "against_variation"),
         method={"engine": engine, "device": "cpu", **(network.method if network else {}), **found.method},
     )
 
 
 def without_elements(network: Network, settings: Settings) -> Outcome:
-    """Judge a network that no elements can measure."""
-    outcome = _along_paths(network, settings)
-    return replace(outcome, network_estimates=outcome.estimates, method={"engine": "network", **network.method})
-
-
-def _along_paths(network: Network, settings: Settings) -> Outcome:
-    solution = network.solution
-    estimates: dict[str, float | None] = {unknown.name: None for unknown in solution.problem.unknowns}
-    if network.diverged:
-        message = "Training diverged, and the last finite weights were kept. Try a smaller learning rate."
-        return Outcome(solution, "diverged", (message,), estimates)
-    # There is no probe here, but in time the count is enough.
-    time = solution.problem.domain.time
-    for shortage in (each for each in solution.problem.shortages if time is not None and each.column == time):
-        message = f"The problem has many solutions. {shortage.text}"
-        return Outcome(solution, "undetermined", (message,), estimates)
-    from neuralpde.networks.dimensions.estimate import estimate_along_paths
-
-    estimates = estimate_along_paths(solution, settings.seed)
-    known = {
+    """Judge a network that no elements can measure, by what random paths found."""
+    solution, found = network.solution, network.estimate
+    fault = next(_network_faults(network, settings.accept), None)
+    unmeasured = dict.fromkeys(unknown.name for unknown in solution.problem.unknowns)
+    estimates: Mapping[str, float | None] = unmeasured if fault or found is None else found.unknowns
+    outputs = plain_outputs(solution, None if fault or found is None else found.outputs)
+    errors = {
         name: Gap(each, each * _norm_over_variation(solution, name))
         for name, each in estimates.items()
         if each is not None
     }
-    if len(known) < len(estimates):
-        message = "No error estimate applies to this problem. Compare runs with other seeds, or give a reference."
-        return Outcome(solution, "unverified", (message,), estimates)
-    verdict, messages = by_size(known, settings.accept)
-    return Outcome(solution, verdict, tuple(messages), estimates)
+    verdict: Verdict = "unverified"
+    if fault:
+        verdict, messages = fault.verdict, [fault.message]
+    elif len(errors) == len(estimates):
+        verdict, messages = by_size(errors, settings.accept, outputs)
+    if not fault and verdict == "unverified":
+        messages = [(found and found.reason) or "No error estimate applies to this problem."]
+    return Outcome(
+        solution,
+        verdict,
+        tuple(messages),
+        estimates=estimates,
+        network_estimates=estimates,
+        outputs={name: each.value for name, each in outputs.items()},
+        output_errors={name: each.error for name, each in outputs.items()},
+        variation_estimates=unmeasured | {name: float(each.against_variation) for name, each in errors.items()},
+        method={"engine": "network", **network.method},
+    )
+
+
+def _network_faults(network: Network, accept: float) -> Iterator[Fault]:
+    problem = network.solution.problem
+    if network.diverged:
+        yield Fault(
+            "diverged", "Training diverged, and the last finite weights were kept. Try a smaller learning rate."
+        )
+    # There is no probe here, but in time the count is enough.
+    for shortage in problem.shortages:
+        if shortage.column is not None and shortage.column == problem.domain.time:
+            yield Fault("undetermined", f"The problem has many solutions. {shortage.text}")
+    yield from doubts(network.solution, accept)
 
 
 def _norm_over_variation(solution: Solution, name: str) -> float:
@@ -101,20 +114,3 @@ def _worst(errors: Mapping[str, Gap]) -> float:
 
 def _combined(first: Mapping[str, Gap], second: Mapping[str, Gap]) -> dict[str, Gap]:
     return {name: Gap(*np.hypot(each, second[name])) for name, each in first.items()}
-
-
-def _tables_overrun(solution: Solution) -> Iterator[Fault]:
-    """Find tables that the solution reads outside their range, where they say nothing."""
-    for term in solution.problem.terms:
-        for call in term.residual.atoms(nodes.Interpolate):
-            table: Any = call.args[0].node
-            points = scatter(term.place, 2048)
-            values = solution.evaluate(call.args[1], points.coordinates, normals=points.normals)
-            slack = 1e-6 * np.ptp(table.knots)
-            if values.min() < table.knots[0] - slack or values.max() > table.knots[-1] + slack:
-                needed = f"from {values.min():.6g} to {values.max():.6g}"
-                covered = f"{table.knots[0]:.6g} to {table.knots[-1]:.6g}"
-                yield Fault(
-                    "inconsistent",
-                    f"The table '{table.name}' is needed {needed}, but covers only {covered}. Extend it.",
-                )

@@ -1,0 +1,127 @@
+"""The outputs of a solution, each with an estimate of its error."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from neuralpde.accuracy.assessment import Assessment, Reached
+from neuralpde.accuracy.sizes import Sizes
+from neuralpde.arrays import Array, Namespace, Record
+from neuralpde.forms.field import Field, Jets, Layout
+from neuralpde.forms.integrals import FINEST_TOLERANCE, Integrator
+from neuralpde.forms.scope import Scope
+from neuralpde.forms.solution import Solution
+from neuralpde.language.nodes import Jet, Leaf
+
+# Integrals aim at this share of the field's own error, and at no less than this accuracy.
+_QUADRATURE_SHARE, _COARSEST_TOLERANCE = 0.01, 1e-5
+# No solve sees its own rounding. It is taken as this share of an output's size, and this share of its value.
+_ROUNDING_OF_SIZE, _ROUNDING_OF_VALUE = 1e-14, 1e-13
+# A point may lie this share of the time reached beyond it, by rounding.
+_SLACK = 1e-12
+
+
+class Output(NamedTuple):
+    """`value` is None if it needs a time that was never reached. `size` is that of its expression over the region.
+
+    Its error has three parts: what the `field` leaves, the `quadrature`'s own, and the `noise` in measurements. The
+    first is None where it is not known.
+    """
+
+    value: float | None
+    size: float = 0.0
+    field: float | None = None
+    quadrature: float = 0.0
+    noise: float = 0.0
+
+    @property
+    def error(self) -> float | None:
+        if self.value is None or self.field is None:
+            return None
+        rounding = _ROUNDING_OF_SIZE * self.size + _ROUNDING_OF_VALUE * abs(self.value)
+        error = float(np.hypot(self.field + self.quadrature + rounding, self.noise))
+        return error if np.isfinite(error) else np.inf
+
+    def is_near_zero(self, accept: float) -> bool:
+        """Say whether the value is zero as far as the accepted accuracy goes."""
+        return self.value is not None and abs(self.value) <= accept * self.size
+
+    def relative_error(self, accept: float) -> float:
+        """Return the error over the value, or over the size if the value is near zero. It is infinite if not known."""
+        if self.value is None or self.error is None or self.error == np.inf:
+            return np.inf
+        return self.error and self.error / (self.size if self.is_near_zero(accept) else abs(self.value) or np.nan)
+
+
+def outputs_of(found: Assessment, solution: Solution | None = None) -> dict[str, Output]:
+    """Return the outputs of an engine's solution, or of another one that its improved solution can measure."""
+    own = [found.solution] if solution is None else [solution, found.solution]
+    if found.fault:
+        return plain_outputs(own[0], reached=found.reached)
+    tolerance = _QUADRATURE_SHARE * min(each.relative for each in found.gaps.values())
+    outputs = {}
+    for name, (values, output) in _measured(
+        [*own, found.improved, *found.perturbed], found.solution, tolerance, found.reached
+    ).items():
+        if values is not None:
+            engine, improved, *perturbed = values[len(own) - 1 :]
+            field = found.shortfall * abs(engine - improved)
+            field = field if solution is None else float(np.hypot(field, values[0] - improved))
+            output = output._replace(field=field, noise=float(np.linalg.norm(np.subtract(perturbed, improved))))
+        outputs[name] = output
+    return outputs
+
+
+def plain_outputs(
+    solution: Solution, errors: Mapping[str, float | None] | None = None, reached: Reached | None = None
+) -> dict[str, Output]:
+    """Return the outputs of a solution that has no better one. `errors` are those that its field is known to leave."""
+    measured = _measured([solution], solution, _COARSEST_TOLERANCE**2, reached)
+    return {name: output._replace(field=(errors or {}).get(name)) for name, (_, output) in measured.items()}
+
+
+def _measured(
+    solutions: Sequence[Solution], meshed: Solution, tolerance: float, reached: Reached | None
+) -> dict[str, tuple[list[float] | None, Output]]:
+    """Return each output on all the solutions, and what is known of it on the first. `meshed` gives the cells."""
+    problem, sizes = meshed.problem, Sizes(solutions[0])
+    fields = [_Guarded(each.field, reached) if reached else each.field for each in solutions]
+    # An output that depends on a parameter is taken at the middle of its range.
+    centre = (problem.domain.lower + problem.domain.upper)[None] / 2
+    floor = cache(lambda node: _ROUNDING_OF_SIZE * sizes.of(Leaf(node)))
+    tolerance = float(np.clip(tolerance, FINEST_TOLERANCE, _COARSEST_TOLERANCE))
+    found: dict[str, tuple[list[float] | None, Output]] = {}
+    for name, expression in problem.outputs.items():
+        layout = Layout.of(meshed.field, problem.domain)
+        integrator = Integrator(fields, [each.constants for each in solutions], layout, tolerance, floor)
+        try:
+            values, errors = integrator.evaluate(expression, Scope(centre, 0 * centre, {}))
+        except _NotReached:
+            found[name] = None, Output(None)
+        else:
+            output = Output(float(values[0, 0]), sizes.of(expression), quadrature=float(errors[0]))
+            found[name] = values[:, 0].tolist(), output
+    return found
+
+
+class _NotReached(Exception):
+    """A field was read at a time that its solve did not reach."""
+
+
+@dataclass(frozen=True)
+class _Guarded:
+    field: Field
+    reached: Reached
+
+    def jets(self, points: Array, wanted: Sequence[Jet], xp: Namespace = np) -> Jets:
+        axis, lower, upper = self.reached
+        slack = _SLACK * (upper - lower)
+        if ((points[:, axis] < lower - slack) | (points[:, axis] > upper + slack)).any():
+            raise _NotReached
+        return self.field.jets(points, wanted, xp)
+
+    def save(self) -> Record:
+        return self.field.save()

@@ -1,0 +1,43 @@
+"""Points, with all that an expression can read there besides the solution."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import sympy
+
+from neuralpde.arrays import Array
+from neuralpde.errors import InputError
+from neuralpde.language import nodes
+from neuralpde.language.evaluate import evaluate, geometric
+
+
+class Scope(NamedTuple):
+    """`bound` holds the variables of the integrals that enclose the expression."""
+
+    points: Array
+    normals: Array
+    bound: Mapping[nodes.Bound, Array]
+
+    def value(self, expression: sympy.Basic) -> Array:
+        """Return a scalar as (points,), and a long vector as (components, points)."""
+        value = evaluate(expression, self.lookup)
+        return np.broadcast_to(value, (*np.shape(value)[:-1], len(self.points)))
+
+    def take(self, rows: Array) -> "Scope":
+        return Scope(self.points[rows], self.normals[rows], {name: each[rows] for name, each in self.bound.items()})
+
+    @classmethod
+    def join(cls, parts: Sequence["Scope"]) -> "Scope":
+        bound = {name: np.concatenate([each.bound[name] for each in parts]) for name in parts[0].bound}
+        return cls(np.vstack([each.points for each in parts]), np.vstack([each.normals for each in parts]), bound)
+
+    def lookup(self, node: Any) -> Array:
+        if isinstance(node, nodes.Bound):
+            return self.bound[node]
+        if isinstance(node, nodes.Coordinate | nodes.Normal):
+            return geometric(node, self.points, self.normals)
+        raise InputError(
+            "an integral's limit or an unknown's argument depends on the solution or on a 'fit' constant",
+            "Write it in terms of the variables and of known constants.",
+        )
