@@ -51,7 +51,7 @@ def race(python: str) -> Iterator[list[object]]:
 def growth() -> Iterator[list[object]]:
     finished, metrics = train(config("subdiffusion"), flags=["--no-plots"])
     yield [
-        f"defaults, whole run to {metrics['relative_l2']:.0e}",
+        f"spectral elements, whole run to {metrics['relative_l2']:.0e}",
         None,
         finished.seconds,
         None,

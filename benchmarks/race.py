@@ -1,4 +1,4 @@
-"""Race neuralpde against other solvers: error against wall time from the start of the process.
+"""Race our networks against neural solvers, beside two classical ones: error against wall time.
 
 Each run is saved as it ends, and the report covers all that are saved, so the race can be run in parts.
 """
@@ -12,19 +12,29 @@ from benchmarks.paths import PEERS_PYTHON, config
 from benchmarks.peers.problems import PROBLEMS
 from benchmarks.process import run
 from benchmarks.race_report import report
-from benchmarks.race_results import CLASSICAL, NEURAL_PEERS, OURS, Result
+from benchmarks.race_results import CLASSICAL, ELEMENTS, NETWORK, SOLVERS, Result
 from benchmarks.references import SOLUTIONS, reference, reference_overrides
 from benchmarks.training import train
 
 GOALS = (1e-4, 1e-6, 1e-8, 1e-10)
 
-TRAINING_SHARE = 0.85
-"""neuralpde is told to stop after this share of the time, since it must also estimate, save and plot within it."""
+SOLVING_SHARE = 0.85
+"""neuralpde is told to stop after this share of the time, since it must also start, save and plot within it."""
 
 
-def run_ours(problem: str, seed: int, seconds: float) -> Result:
+def meshable(problem: str) -> bool:
+    return len(PROBLEMS[problem].ranges) <= 3
+
+
+def engine_settings(solver: str, problem: str) -> list[str]:
+    """Return the overrides that leave the answer to one engine. In many dimensions the default is a network alone."""
+    return ["network.kind=dgm", "correction=false"] if solver == NETWORK and meshable(problem) else []
+
+
+def run_ours(solver: str, problem: str, seed: int, seconds: float) -> Result:
     """Each point of the curve is a whole `neuralpde train`: one for each `stop.error`, and then one without."""
-    common = [f"seed={seed}", f"stop.seconds={TRAINING_SHARE * seconds}", *reference_overrides(problem)]
+    common = [f"seed={seed}", f"stop.seconds={SOLVING_SHARE * seconds}", *reference_overrides(problem)]
+    common += engine_settings(solver, problem)
     curve: list[tuple[float, float]] = []
     peak = 0
     for goal in (*GOALS, None):
@@ -34,9 +44,9 @@ def run_ours(problem: str, seed: int, seconds: float) -> Result:
         peak = max(peak, finished.peak_bytes)
         if metrics["relative_l2"] is not None:
             curve.append((finished.seconds, metrics["relative_l2"]))
-        if finished.seconds > TRAINING_SHARE * seconds:
+        if finished.seconds > SOLVING_SHARE * seconds:
             break
-    return Result(problem, OURS, seed, seconds, curve, peak)
+    return Result(problem, solver, seed, seconds, curve, peak)
 
 
 def run_peer(solver: str, problem: str, seed: int, seconds: float) -> Result:
@@ -51,10 +61,9 @@ def run_peer(solver: str, problem: str, seed: int, seconds: float) -> Result:
 
 
 def main() -> None:
-    solvers = [OURS, *NEURAL_PEERS, CLASSICAL]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--problems", nargs="+", choices=PROBLEMS, default=list(PROBLEMS))
-    parser.add_argument("--solvers", nargs="*", choices=solvers, default=solvers, help="name none to report only")
+    parser.add_argument("--solvers", nargs="*", choices=SOLVERS, default=SOLVERS, help="name none to report only")
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
     parser.add_argument("--seconds", type=float, default=60, help="the time that each solver gets")
     parser.add_argument("--resume", action="store_true", help="skip the runs that are already saved")
@@ -62,12 +71,11 @@ def main() -> None:
     saved = {result[:3] for result in Result.load(options.seconds)} if options.resume else set()
     failed = False
     for seed, problem, solver in product(options.seeds, options.problems, options.solvers):
-        meshable = len(PROBLEMS[problem].ranges) <= 3
-        if (problem, solver, seed) in saved or (solver == CLASSICAL and not meshable):
+        if (problem, solver, seed) in saved or (solver in CLASSICAL and not meshable(problem)):
             continue
         try:
-            race = (problem, seed, options.seconds)
-            result = run_ours(*race) if solver == OURS else run_peer(solver, *race)
+            runner = run_ours if solver in (NETWORK, ELEMENTS) else run_peer
+            result = runner(solver, problem, seed, options.seconds)
         except RuntimeError as error:
             print(error, file=sys.stderr)
             failed = True

@@ -8,10 +8,10 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from benchmarks.peers.problems import PROBLEMS
-from benchmarks.race_results import CLASSICAL, NEURAL_PEERS, OURS, Result, folder
+from benchmarks.race_results import CLASSICAL, ELEMENTS, NETWORK, NEURAL_PEERS, SOLVERS, Result, folder
 from benchmarks.tables import publish
 
-SOLVERS = (OURS, *NEURAL_PEERS, CLASSICAL)
+LABELS = {NETWORK: "neuralpde: network alone", ELEMENTS: "neuralpde: spectral elements"}
 ERRORS = [10.0**-digits for digits in range(4, 13)]
 
 Field = Mapping[str, Sequence[Result]]
@@ -27,10 +27,10 @@ def time_to(runs: Sequence[Result], error: float) -> float:
 
 
 def margins(field: Field, limit: float) -> list[object]:
-    """Compare neuralpde with the neural peers: see the header in `report`."""
+    """Compare our network with the neural peers: see the header in `report`."""
     peers = {name: runs for name, runs in field.items() if name in NEURAL_PEERS}
     errors = {name: error_at(runs, limit) for name, runs in peers.items()}
-    ours, best = field[OURS], min(errors, key=errors.__getitem__)
+    ours, best = field[NETWORK], min(errors, key=errors.__getitem__)
     # Between the errors in the table, a peer's lead is greatest at those that its own runs reached.
     goals = {error for runs in peers.values() for run in runs for _, error in run.curve if error < ERRORS[0]}
     fastest = {goal: min(time_to(runs, goal) for runs in peers.values()) for goal in (ERRORS[0], *goals)}
@@ -58,7 +58,7 @@ def report(limit: float) -> None:
     )
     publish(
         folder(limit) / "margins",
-        f"neuralpde against the neural peers, each given {limit:g} s",
+        f"Our network alone against the neural peers, each given {limit:g} s",
         [
             "problem",
             "best peer",
@@ -69,7 +69,7 @@ def report(limit: float) -> None:
         [
             [name, *margins(own, limit)]
             for name, own in fields.items()
-            if OURS in own and own.keys() & set(NEURAL_PEERS)
+            if NETWORK in own and own.keys() & set(NEURAL_PEERS)
         ],
     )
     _plot(fields, limit)
@@ -83,7 +83,8 @@ def _times(fields: Mapping[str, Field], limit: float) -> Iterator[list[object]]:
     for problem, field in fields.items():
         for solver, runs in field.items():
             figures = _finite([error_at(runs, limit), *(time_to(runs, error) for error in ERRORS)])
-            yield [problem, solver, len(runs), *figures, round(median(run.peak_bytes for run in runs) / 1e6)]
+            megabytes = round(median(run.peak_bytes for run in runs) / 1e6)
+            yield [problem, LABELS.get(solver, solver), len(runs), *figures, megabytes]
 
 
 def _plot(fields: Mapping[str, Field], limit: float) -> None:
@@ -95,12 +96,14 @@ def _plot(fields: Mapping[str, Field], limit: float) -> None:
         axes = figure.add_subplot(rows, columns, index)
         for solver, runs in field.items():
             errors, color = [error_at(runs, time) for time in times], f"C{SOLVERS.index(solver)}"
-            width, style = 2.5 if solver == OURS else 1.5, "--" if solver == CLASSICAL else "-"
-            (lines[solver],) = axes.step(times, errors, where="post", color=color, lw=width, ls=style)
+            width, style = 2.5 if solver in LABELS else 1.5, "--" if solver in CLASSICAL else "-"
+            (lines[LABELS.get(solver, solver)],) = axes.step(
+                times, errors, where="post", color=color, lw=width, ls=style
+            )
         axes.set(xscale="log", yscale="log", xlim=(times[0], limit), ylim=(1e-16, 1), title=problem)
         axes.grid(alpha=0.3)
     figure.supxlabel("seconds from the start of the process")
     figure.supylabel("relative L2 error")
-    figure.legend(lines.values(), lines.keys(), loc="outside upper center", ncols=len(lines), frameon=False)
+    figure.legend(lines.values(), lines.keys(), loc="outside upper center", ncols=3, frameon=False)
     figure.savefig(folder(limit) / "race.png", dpi=130)
     print(f"Tables and the plot are in {folder(limit)}")

@@ -8,7 +8,10 @@ from typing import NamedTuple
 
 from benchmarks.paths import RESULTS
 
-OURS, NEURAL_PEERS, CLASSICAL = "neuralpde", ("deepxde", "jinns", "scimba"), "skfem"
+# Only our network is set against the neural peers. Our spectral elements are a classical method, like scikit-fem.
+NETWORK, NEURAL_PEERS = "network", ("deepxde", "jinns", "scimba")
+ELEMENTS, SKFEM = CLASSICAL = "elements", "skfem"
+SOLVERS = (NETWORK, *NEURAL_PEERS, *CLASSICAL)
 
 
 def folder(limit: float) -> Path:

@@ -12,7 +12,7 @@ _POINTS, _STEPS = 500, 5
 
 
 def sizes(path: Path) -> dict[str, list[str]]:
-    """The default solver chooses its own points, so it is given ten times the time span, where it marches in time.
+    """Spectral elements choose their own points, so they get ten times the time span, where they march in time.
 
     A network is trained for a few steps, on some points and on ten times as many.
     """

@@ -1,4 +1,4 @@
-"""Table 1 of Nouna et al. (2024): the paper's figures beside its recipe, its network with Gauss-Newton, and defaults.
+"""Table 1 of Nouna et al. (2024): its figures beside its recipe, its network with Gauss-Newton, and spectral elements.
 
 Each run is a whole `neuralpde train` in a process of its own, with nothing compiled beforehand.
 """
@@ -26,7 +26,7 @@ PAPER = {
     "sine_gordon": 1.24e-4,
     "klein_gordon": 7.29e-4,
 }
-COLUMNS = {"recipe": "3x50 DGM, Adam", "gauss_newton": "3x50 DGM, Gauss-Newton", "defaults": "defaults"}
+COLUMNS = {"recipe": "3x50 DGM, Adam", "gauss_newton": "3x50 DGM, Gauss-Newton", "elements": "spectral elements"}
 _NETWORK = ["network={kind: dgm, layers: 3, width: 50, activation: tanh}", "correction=false"]
 
 Run = dict[str, Any]
@@ -53,7 +53,7 @@ def overrides(problem: str, column: str, adam_steps: int) -> list[str]:
 
 def measure(problem: str, column: str, seed: int, options: argparse.Namespace) -> Run:
     settings = [*overrides(problem, column, options.adam_steps), f"seed={seed}", f"name={problem}_{column}"]
-    flags = ["--device", options.device] if column != "defaults" else []
+    flags = ["--device", options.device] if column != "elements" else []
     finished, metrics = train(config(problem), settings, flags, OUTPUT)
     found = {key: metrics[key] for key in ("run_id", "relative_l2", "final_time_l2", "verdict")}
     measured = {"seconds": finished.seconds, "peak_gb": finished.peak_bytes / 1e9, "settings": settings}
