@@ -1,4 +1,4 @@
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
@@ -155,10 +155,12 @@ def test_each_output_gets_the_error_at_its_own_points():
 
 
 def test_an_output_that_paths_cannot_judge_has_no_error_and_says_so():
-    found = estimated(with_error(BALL | {"outputs": {"centre": "u(0)", "outside": "u(0.9)"}}, "1 - sum(x^2)"))
+    solution = with_error(BALL | {"outputs": {"centre": "u(0)"}}, "1 - sum(x^2)")
+    outputs = {**solution.problem.outputs, "curvature": nodes.Leaf(nodes.Jet(0, (), nodes.Trace((0, 6))))}
+    found = estimated(replace(solution, problem=replace(solution.problem, outputs=outputs)))
     assert found.outputs["centre"] == pytest.approx(1e-3, rel=0.3)
-    assert found.outputs["outside"] is None
-    assert "'outside'" in found.reason
+    assert found.outputs["curvature"] is None
+    assert "'curvature'" in found.reason
 
 
 @pytest.mark.parametrize(("error", "flagged"), [("0", False), ("-1e3*spot", True)])

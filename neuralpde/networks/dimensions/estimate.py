@@ -133,10 +133,3 @@ def _about_miss(miss: Miss) -> str:
         f"'{miss.term.text}' has a narrow peak at ({point}) that the network does not resolve: the two sides differ "
         f"there by {miss.share:.1g} of their size. Random points miss it, so the error cannot be estimated."
     )
-
-
-def estimate_along_paths(solution: Solution, seed: int) -> dict[str, float | None]:
-    from neuralpde.forms.scales import find_scales
-
-    settings = Settings(name="", seed=seed)
-    return estimate_errors(solution, settings, find_scales(solution.problem), Stopwatch()).unknowns

@@ -13,9 +13,9 @@ from jaxtyping import Float
 from scipy.optimize import minimize
 
 from neuralpde.arrays import Array
-from neuralpde.forms.nonlocal_operators import switches
 from neuralpde.forms.scales import Scales, row_size
 from neuralpde.forms.solution import Solution
+from neuralpde.forms.switches import switches
 from neuralpde.geometry.domain import Domain
 from neuralpde.geometry.place import scatter
 from neuralpde.language import nodes

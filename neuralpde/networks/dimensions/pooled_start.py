@@ -7,9 +7,9 @@ import numpy as np
 import sympy
 
 from neuralpde.arrays import Array
-from neuralpde.forms.nonlocal_operators import switches
 from neuralpde.forms.scales import Scales
 from neuralpde.forms.solution import Solution
+from neuralpde.forms.switches import switches
 from neuralpde.geometry.place import scatter
 from neuralpde.language.evaluate import at_points
 from neuralpde.language.nodes import NONLOCAL, Constant, Coordinate, Jet, Normal, leaves
