@@ -1,7 +1,7 @@
 ENV := .venv/.installed
 PYTHON := .venv/bin/python
 
-.PHONY: example install test wheels lint tables table1 triangle-tables trust acceptance records
+.PHONY: example install test wheels lint tables table1 triangle-tables trust hostile acceptance records
 
 example: $(ENV)
 	.venv/bin/neuralpde train configs/deep_galerkin.yaml
@@ -44,5 +44,9 @@ records: $(ENV) references
 
 trust: $(ENV) references
 	$(PYTHON) -m benchmarks.trust $(ARGS)
+	$(MAKE) hostile
+
+hostile: $(ENV)
+	$(PYTHON) -m benchmarks.hostile $(HOSTILE)
 
 include $(wildcard make/*.mk)

@@ -110,6 +110,10 @@ def export(
     files = [str(file) for file in exports.write(kind, function, lattice, path)]
     variables = [axis.name for axis in result.config.problem.domain.axes]
     _warn_unless_solved(result.verdict)
+    if kind is Format.STABLEHLO:
+        from importlib.metadata import version
+
+        say([f"To read this file: pip install 'jax>={version('jax')}' flatbuffers"], aside=True)
     answer(
         json,
         {"run_id": result.metrics["run_id"], "files": files, "variables": variables, "values": list(function.parts)},

@@ -88,6 +88,7 @@ def save_outcome(run: Run, outcome: Outcome) -> None:
     record |= {
         "estimates": dict(outcome.estimates),
         "network_estimates": dict(outcome.network_estimates),
+        "variation_estimates": dict(outcome.variation_estimates),
         "standard_errors": dict(outcome.standard_errors),
         "outputs": dict(outcome.outputs),
         "output_errors": dict(outcome.output_errors),

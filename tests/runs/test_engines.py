@@ -77,6 +77,7 @@ def test_a_sweep_plots_the_network_and_not_its_correction(tmp_path, monkeypatch,
     sweep = ask("sweep", write(tmp_path, BARELY_TRAINED + problem), "--grid", "network.width=6", "--results", tmp_path)
     *_, label, _, curves = drawn
     assert (label, curves) == (f"{figure} of the network alone", {"": [(own_error,) * 3]})
+    assert sweep["summary"][0]["engine"] == "network+elements"
     assert sweep["summary"][0][f"{figure}.median"] < 1e-6
     assert sweep["summary"][0]["estimated_network_relative_l2.median"] == own_error
 

@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 import threading
+from importlib.metadata import version
 
 import meshio
 import psutil
@@ -15,7 +16,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 import neuralpde
 from neuralpde.cli.cache import MOST_BYTES
 from neuralpde.elements.linalg.threads import one_thread, threads_for
-from tests.runs.support import DECAY, NETWORK, ask, dask_cluster, finish, read_rows, spawn, wait_for, write
+from tests.runs.support import DECAY, NETWORK, ask, call, dask_cluster, finish, read_rows, spawn, wait_for, write
 
 ASCII = {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
 ENDLESS = NETWORK + "optimizer: {kind: adam, steps: 100000000, learning_rate: 1e-9}\n" + DECAY
@@ -128,7 +129,8 @@ def test_overlapping_solves_give_blas_its_threads_back():
 def test_mittag_leffler_can_be_exported_to_stablehlo(tmp_path):
     run, file = tmp_path / "case-001", tmp_path / "u.stablehlo"
     ask("train", write(tmp_path, DECAY), "--results", tmp_path, "--no-plots")
-    ask("export", run, "--out", file, "--expr", "mittag_leffler(0.5, 1, -9*u)")
+    advice = call("export", run, "--out", file, "--expr", "mittag_leffler(0.5, 1, -9*u)").stderr
+    assert f"'jax>={version('jax')}' flatbuffers" in advice
     script = """
 import jax, numpy as np, scipy.special
 jax.config.update("jax_enable_x64", True)

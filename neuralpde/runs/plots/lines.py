@@ -104,8 +104,8 @@ def draw_convergence(
     title: str, across: str, up: str, ticks: Sequence[str], curves: Mapping[str, Sequence[Sequence[float]]]
 ) -> bytes:
     """Draw curves of (least, median, greatest) error at each tick."""
-    sheet = Sheet.holding(title, 1, (5.6, 3.4))
-    axes = sheet.nth_panel(0, f"{up}: median and range over seeds", across)
+    sheet = Sheet.holding(f"{title}: median and range over seeds", 1, (5.6, 3.4))
+    axes = sheet.nth_panel(0, up, across)
     lines = []
     for spans in curves.values():
         least, median, greatest = decades(spans).T

@@ -91,6 +91,7 @@ def _summary(rows: Sequence[Row], keys: Sequence[str]) -> list[Row]:
         line = dict(zip(keys, values, strict=True)) | {"runs": len(group)}
         line["solved"] = sum(row.get("verdict") == "solved" for row in group)
         line["failed"] = sum(row["status"] == "failed" for row in group)
+        line["engine"] = ", ".join(sorted({row["engine"] for row in group if row.get("engine")})) or None
         for figure in figures:
             least, middle, greatest = _span(group, figure) or (None, None, None)
             line |= {f"{figure}.median": middle, f"{figure}.min": least, f"{figure}.max": greatest}
