@@ -25,7 +25,7 @@ from neuralpde.language import nodes
 # halved as often as it needed, as at a pole, it may be more still.
 _SAFETY, _UNFINISHED = 4.0, 10.0
 # A cell is not halved below this many units of rounding, nor more than this many times.
-_NARROWEST, _MOST_ROUNDS = 256, 120
+_NARROWEST, _MOST_ROUNDS = 256, 300
 # In one round, only the cells whose errors are within this factor of an integral's worst are halved.
 _WORST_SHARE = 0.03
 # Below this share of an integral, an error that halving does not reduce is rounding.

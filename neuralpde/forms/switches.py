@@ -88,6 +88,9 @@ def changes(switch: Switch, lower: float, upper: float) -> Changes:
     def values_at(points: Array) -> Array:
         return np.broadcast_to(evaluate(switch.argument, lambda node: points), points.shape)
 
+    def bounds_on(ends: Interval) -> Interval:
+        return enclose(switch.argument, lambda node: ends)
+
     def cut_up(ends: Interval) -> Interval:
         cuts = np.linspace(*ends, _SECTIONS + 1, axis=1)
         low, high = cuts[:, :-1].ravel(), cuts[:, 1:].ravel()
@@ -99,10 +102,12 @@ def changes(switch: Switch, lower: float, upper: float) -> Changes:
     ends = Interval(np.array([lower]), np.array([upper]))
     for _ in range(_ROUNDS):
         ends = cut_up(ends)
-        undecided = differ(*enclose(switch.argument, lambda node: ends))  # noqa: B023
+        # The ends count too, since the bounds round differently.
+        seen = differ(*map(values_at, ends))
+        undecided = seen | differ(*bounds_on(ends))
         if undecided.sum() > MOST_CHANGES:
             # Loose bounds can leave a whole stretch undecided. Then only the samples can tell.
-            undecided = differ(*map(values_at, ends))
+            undecided = seen
             if undecided.sum() > MOST_CHANGES:
                 return Changes(np.zeros(0), False)
         ends = Interval(ends.low[undecided], ends.high[undecided])
