@@ -12,7 +12,6 @@ from neuralpde.networks import memory
 from neuralpde.networks.defaults import affordable, fill
 from neuralpde.networks.dimensions.pooled_start import kinks
 from neuralpde.networks.models.inputs import Inputs
-from neuralpde.networks.optimizers.choice import room
 from neuralpde.networks.optimizers.linear import footprint
 from neuralpde.problem.model import Problem
 from neuralpde.problem.settings import Network, Optimizer, Sampler, Settings
@@ -56,7 +55,7 @@ def long_vectors(problem: Problem) -> list[int]:
 
 def candidates(problem: Problem, settings: Settings) -> list[Candidate]:
     """Return the networks in the order of their cost. With a given network or optimizer there is only one."""
-    sizes = _Sizes(problem, room(settings.stop))
+    sizes = _Sizes(problem, memory.allowance(settings.stop.gigabytes))
     shared = sizes.perceptron(features=2, width=_WIDTH, separate=0)
     separate = sizes.perceptron(features=3 if sizes.length <= _LONG else 2, width=_WIDTH)
     if settings.network or settings.optimizer:

@@ -15,19 +15,11 @@ from neuralpde.problem import settings
 
 # On one CPU, a step with a Gram matrix of a higher order takes so long that minibatches get further.
 _LARGEST_HOST_GRAM = 8000
-# What JAX, Flax and the compiler hold before any matrix is made: 0.5 GB, as float64 numbers.
-_RUNTIME = 500_000_000 // 8
-
-
-def room(stop: settings.Stop) -> int:
-    """Return how many numbers an optimizer may hold where the choice is ours."""
-    allowance = memory.allowance(stop.gigabytes)
-    # Under a very small limit, half is still worth training with.
-    return max(allowance - _RUNTIME, allowance // 2)
 
 
 def build(objective: Objective, stage: settings.Optimizer, stop: settings.Stop) -> Optimizer:
     """Return a stage's optimizer. Gauss-Newton takes minibatches where its dense matrices are too large."""
+    room = memory.allowance(stop.gigabytes)
     match stage.kind:
         case "adam" | "sgd":
             return FirstOrder(objective, stage)
@@ -37,9 +29,9 @@ def build(objective: Objective, stage: settings.Optimizer, stop: settings.Stop) 
             return Quadratic(objective, stage)
         case "layerwise":
             return Layerwise(objective, stage)
-        case "gauss_newton" if _suits_dense_matrices(objective, room(stop)):
+        case "gauss_newton" if _suits_dense_matrices(objective, room):
             return GaussNewton(objective, stage)
-    return Minibatch(objective, stage, room(stop))
+    return Minibatch(objective, stage, room)
 
 
 def _suits_dense_matrices(objective: Objective, room: int) -> bool:
