@@ -3,11 +3,12 @@
 import json
 import os
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import asdict, dataclass, field, replace
 from multiprocessing import get_context
 from pathlib import Path
+from typing import Any
 
 from benchmarks.paths import config
 from benchmarks.references import reference_overrides
@@ -64,7 +65,7 @@ def run(case: Case) -> Result:
         estimate=None if None in estimates else max(each or 0.0 for each in estimates),
         seconds=seconds,
         accept=loaded.settings.accept,
-        numbers=solution.fitted() | solution.outputs(),
+        numbers=solution.fitted() | {name: each for name, each in outcome.outputs.items() if each is not None},
         timings=dict(outcome.timings),
     )
 
@@ -76,14 +77,15 @@ def run_all(cases: Sequence[Case], log: Path, processes: int, keep: bool) -> lis
     results = {(each.name, each.group, each.seed): each for each in logged}
     missing = [case for case in cases if (case.name, case.group, case.seed) not in results]
     with log.open("a" if keep else "w") as file:
-        for result in _spread(missing, processes):
+        for result in spread(run, missing, processes):
             results[result.name, result.group, result.seed] = result
             print(json.dumps(asdict(result)), file=file, flush=True)
     return [results[case.name, case.group, case.seed] for case in cases]
 
 
-def _spread(cases: Sequence[Case], processes: int) -> Iterator[Result]:
+def spread(work: Callable[[Any], Any], cases: Sequence[Any], processes: int) -> Iterator[Any]:
+    """Yield the result of each case in turn, from a pool of fresh processes."""
     if processes > 1:
         os.environ["OPENBLAS_NUM_THREADS"] = "1"
     with ProcessPoolExecutor(processes, get_context("spawn")) as pool:
-        yield from pool.map(run, cases)
+        yield from pool.map(work, cases)
