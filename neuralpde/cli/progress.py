@@ -12,7 +12,13 @@ _SECONDS_BETWEEN_LINES = 5.0
 
 
 def _words(progress: Progress) -> str:
-    return f"{progress.stage}: step {progress.step}, loss {progress.loss:.2e}"
+    words = [f"{progress.stage}: step {progress.step}", f"loss {progress.loss:.2e}"]
+    if progress.reached:
+        variable, value = progress.reached
+        words.append(f"at {variable} = {value:.4g}")
+    if progress.error is not None:
+        words.append(f"error so far {progress.error:.1e}")
+    return ", ".join(words)
 
 
 @contextmanager

@@ -1,168 +1,297 @@
-"""Solves at ever smaller tolerances, until the error is small enough, stops falling, or would cost too much."""
+"""Solve at ever smaller tolerances, until the error is small enough, stops falling, or would cost too much."""
 
-from collections.abc import Callable, Generator
+from collections.abc import Generator
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
+from neuralpde.accuracy.assessment import Assessment
 from neuralpde.accuracy.verdict import MARGIN
-from neuralpde.arrays import Record
-from neuralpde.elements import slabs
-from neuralpde.elements.adaptive import AdaptiveSolve, advance, first_mesh, so_far
-from neuralpde.elements.diagnosis import flaw
+from neuralpde.arrays import Array, Record
+from neuralpde.elements import costs, slabs
+from neuralpde.elements.adaptive import AdaptiveSolve, Adaptivity, Limit
+from neuralpde.elements.budget import Pace, limit_reached
+from neuralpde.elements.diagnosis import assessment, flaw
+from neuralpde.elements.effort import Effort, Level
 from neuralpde.elements.estimate import Estimate, estimate
-from neuralpde.elements.system import Task
+from neuralpde.elements.field import ElementField
+from neuralpde.elements.first_mesh import first_mesh
+from neuralpde.elements.request import Request
+from neuralpde.elements.task import Task
 from neuralpde.forms.progress import Progress
-from neuralpde.forms.scales import Scales
-from neuralpde.forms.solution import Solution
-from neuralpde.problem.settings import Stop
-from neuralpde.timing import Stopwatch
+from neuralpde.timing import OutOfTime
 
-_FIRST_TOLERANCE, _LAST_TOLERANCE = 1e-4, 1e-13
-_DOUBT, _FIRST_BUDGET, _ASKED_BUDGET = 2.0, 100.0, 600.0
-# Work grows by about this power of ten for each further digit, by the number of axes.
-_PRICE = {1: 0.1, 2: 0.17, 3: 0.35, 4: 0.55}
+# After this work, a first march is probed: with many solutions, it would follow noise to the budget's end.
+_DOUBT = 2.0
+# Above this error a solution is not resolved yet, and a finer one need not be better.
+_UNRESOLVED = 1e-3
+# A solve that missed its tolerance by this factor, or left a residual that many times it, cannot be improved.
+_MISSED, _UNEXPLAINED = 10.0, 100.0
+# Quadrature adds rounding of its own, which raises the last tolerance by this factor.
+_QUADRATURE_ROUNDING = 10.0
+# A solve that did better than asked is taken to have had this many times its largest indicator as its tolerance.
+_OVERSHOOT = 3.0
+# Where an error is this many times the tolerance, and a component has decayed by as much, it may have grown back.
+_AMPLIFIED = 1e4
+# Under a time limit, a first march waits for a coarse one after this share of the time.
+_TIME_PATIENCE = 0.15
+
+
+class Answer(NamedTuple):
+    """A solve, and its estimate if the limits left room for one."""
+
+    adaptive: AdaptiveSolve
+    estimate: Estimate | None
+
+    @property
+    def error(self) -> float:
+        return np.inf if self.estimate is None or flaw(self.estimate, self.adaptive.trouble) else self.estimate.worst
+
+    def cut_short(self, limit: Limit) -> "Answer":
+        return self._replace(adaptive=replace(self.adaptive, limit=limit or self.adaptive.limit))
 
 
 @dataclass(frozen=True)
-class Continuation:
-    """The adaptive under way with its `budget`, and the best finished one with its estimated `error`."""
+class State:
+    """The solve under way with its `budget`, and the best finished one with its estimated `error`.
+
+    `waiting` is a first march that gave way to a coarse one, and `spent` the work since an answer was accepted.
+    """
 
     adaptive: AdaptiveSolve
     budget: float
     best: AdaptiveSolve | None = None
     error: float = np.inf
+    waiting: AdaptiveSolve | None = None
+    is_first: bool = True
+    spent: float | None = None
     step: int = 0
 
     def save(self) -> Record:
-        return vars(self) | {"adaptive": self.adaptive.save(), "best": self.best and self.best.save()}
+        return {name: each.save() if isinstance(each, AdaptiveSolve) else each for name, each in vars(self).items()}
 
     @classmethod
-    def load(cls, record: Record) -> "Continuation":
-        solves: Record = {name: record[name] and AdaptiveSolve.load(record[name]) for name in ("adaptive", "best")}
+    def load(cls, record: Record) -> "State":
+        names = ("adaptive", "best", "waiting")
+        solves: Record = {name: record[name] and AdaptiveSolve.load(record[name]) for name in names}
         return cls(**(record | solves))
 
 
-def first_level(task: Task, scales: Scales, start: Solution | None, stop: Stop) -> Continuation:
-    elements = first_mesh(task, scales, start.field if start else None)
-    # A slab of one variable costs so little that a rough adaptive would save nothing.
-    tolerance = _FIRST_TOLERANCE if elements.basis.dimension > 1 else max(1e-9, min(stop.error or 0, _FIRST_TOLERANCE))
-    constants = start.constants if start else scales.constants
-    return Continuation(
-        AdaptiveSolve(tolerance, next(slabs.each_slab(task, elements)), constants, scales.sizes), _FIRST_BUDGET
-    )
+@dataclass(frozen=True)
+class Continuation:
+    """Tolerance continuation: each adaptive solve covers the domain, has its error estimated, and starts the next."""
 
+    task: Task
+    request: Request
+    effort: Effort
+    adaptivity: Adaptivity
+    pace: Pace
 
-def continue_to_tolerance(
-    task: Task,
-    continuation: Continuation,
-    scales: Scales,
-    stop: Stop,
-    clock: Stopwatch,
-    stage: str,
-    enough: Callable[[AdaptiveSolve, Estimate], bool],
-) -> Generator[Progress, None, tuple[AdaptiveSolve, Estimate]]:
-    """Return the best adaptive and its estimate.
+    def first_state(self, slab: ElementField, constants: Array, sizes: Array) -> State:
+        effort, stop = self.effort, self.request.stop
+        tolerance = effort.first_tolerance
+        if slab.basis.dimension == 1:
+            tolerance = float(np.clip(stop.error or 0, effort.first_in_one_variable, tolerance))
+        budget = np.inf if stop.seconds else effort.until_accepted
+        return State(AdaptiveSolve(tolerance, slab, constants, sizes), budget)
 
-    `enough` can end the continue_to_tolerance at any finished adaptive.
-    """
-    best: Estimate | None = None
-    while True:
-        while continuation.adaptive.active is not None:
-            with clock.phase(stage):
-                budget = -1.0 if clock.is_up else continuation.budget
-                adaptive = advance(
-                    task, continuation.adaptive, continuation.best.done if continuation.best else None, budget
-                )
-                in_doubt = continuation.best is None and (
-                    adaptive.trouble or continuation.adaptive.work < _DOUBT <= adaptive.work
-                )
-                if in_doubt and (early := _ill_posed(task, adaptive, scales)):
-                    return replace(adaptive, done=so_far(task, adaptive), trouble=""), early
-            continuation = replace(continuation, adaptive=adaptive, step=continuation.step + 1)
-            yield _progress(task, continuation, stage)
-        adaptive = continuation.adaptive
-        with clock.phase("estimate"):
-            found = None if adaptive.trouble and continuation.best else estimate(task, adaptive, scales)
-            explains_failure = found is not None and found.probe.undetermined and continuation.error > 1e-3
-            if (
-                continuation.best
-                and not explains_failure
-                and (found is None or not _error(found, adaptive) <= continuation.error)
-            ):
-                return continuation.best, best or estimate(task, continuation.best, scales)
+    def run(self, state: State) -> Generator[Progress, None, Answer]:
+        """Return the best answer, yielding after each solve of a slab."""
+        best: Answer | None = None
+        while True:
+            state = yield from self.to_end(state)
+            answer = self._estimated(state)
+            if state.best and not self._replaces(answer, state):
+                best = best or Answer(state.best, self._estimate(state.best))
+                return best.cut_short(answer.adaptive.limit)
+            following = self._next(state, answer)
+            if isinstance(following, Answer):
+                return following
+            state, best = following, answer if following.best is answer.adaptive else best
+
+    def to_end(self, state: State) -> Generator[Progress, None, State]:
+        """Advance the solve under way until it ends."""
+        while state.adaptive.active is not None:
+            state = replace(state, adaptive=self._advanced(state), step=state.step + 1)
+            if self._needs_coarse_first(state):
+                state = self._coarse_first(state)
+            yield self._progress(state)
+        return state
+
+    def assessment(self, answer: Answer) -> Assessment:
+        adaptive, stop = answer.adaptive, self.request.stop
+        # By default, digits beyond `accept` are a gift, and running out of work for them is no news.
+        if adaptive.limit == "work" and self._is_accepted(answer) and not stop.error:
+            adaptive = replace(adaptive, limit="")
+        return assessment(self.task, adaptive, answer.estimate, stop)
+
+    def _advanced(self, state: State) -> AdaptiveSolve:
+        task, before = self.task, state.adaptive
+        earlier = state.best.done if state.best else None
+        assert before.active is not None
+        if not before.work and costs.bytes_needed(task.problem, before.active) > task.memory:
+            return before.ended(task, "limit", "memory")
+
+        def limit_of(adaptive: AdaptiveSolve) -> Limit:
+            self.pace.work += adaptive.last_work
+            return limit_reached(task, adaptive, state.budget, self.pace, earlier)
+
+        try:
+            with self.request.clock.phase(self.request.stage, strict=True):
+                after = self.adaptivity.advance(task, before, earlier, limit_of)
+        except OutOfTime:
+            return before.ended(task, "limit", "time")
+        in_doubt = after.trouble or before.work < _DOUBT <= after.work
+        return self._stopped_if_ill_posed(after) if state.is_first and in_doubt else after
+
+    def _stopped_if_ill_posed(self, adaptive: AdaptiveSolve) -> AdaptiveSolve:
+        """Probe a march's first slab, and keep only that if it has many solutions."""
+        if self.task.structure.march is None or not adaptive.kept_work:
+            return adaptive
+        assert adaptive.done is not None
+        first = replace(adaptive, active=None, done=next(slabs.each_slab(self.task, adaptive.done)), trouble="")
+        found = self._estimate(first)
+        return first if found and found.converged and found.probe.undetermined else adaptive
+
+    def _needs_coarse_first(self, state: State) -> bool:
+        adaptive, limit = state.adaptive, self.request.clock.limit
+        if not (state.is_first and adaptive.active) or self.task.structure.march is None:
+            return False
+        is_long = adaptive.work > self.effort.patience and adaptive.active.basis.dimension > 1
+        is_late = limit is not None and self.pace.seconds > _TIME_PATIENCE * limit
+        return (is_long or is_late) and slabs.share_covered(self.task, adaptive.done) < 0.5
+
+    def _coarse_first(self, state: State) -> State:
+        waiting, effort = state.adaptive, self.effort
+        slab = first_mesh(self.task)
+        tolerance = effort.coarse_tolerance if slab.basis.dimension > 1 else effort.first_tolerance
+        if tolerance <= waiting.tolerance:
+            return replace(state, is_first=False)
+        coarse = self._afresh(waiting, tolerance, slab)
+        return replace(state, adaptive=coarse, waiting=waiting, is_first=False)
+
+    def _estimated(self, state: State) -> Answer:
+        adaptive = state.adaptive
+        if adaptive.trouble == "limit" or (adaptive.trouble and (state.best or state.waiting)):
+            return Answer(adaptive, None)
+        found = self._estimate(adaptive)
+        return Answer(adaptive, found).cut_short("" if found else "time")
+
+    def _estimate(self, adaptive: AdaptiveSolve) -> Estimate | None:
+        try:
+            with self.request.clock.phase("estimate", strict=True):
+                found = estimate(self.task, adaptive, self.adaptivity.newton)
+        except OutOfTime:
+            return None
+        self.pace.work += found.work
+        return found
+
+    def _replaces(self, answer: Answer, state: State) -> bool:
+        """Whether an answer is no worse than the best so far, or shows why that is poor."""
+        if answer.estimate is None:
+            return False
+        return answer.error <= state.error or (answer.estimate.probe.undetermined and state.error > _UNRESOLVED)
+
+    def _next(self, state: State, answer: Answer) -> State | Answer:
+        """Return the state with which to go on, or the final answer."""
+        adaptive, found = answer
+        if state.waiting and not adaptive.limit and (found is None or not self.request.enough(self.assessment(answer))):
+            is_usable = answer.error < np.inf
+            best, spent = adaptive if is_usable else None, 0.0 if self._is_accepted(answer) else None
+            return replace(state, adaptive=state.waiting, waiting=None, best=best, error=answer.error, spent=spent)
+        if (
+            found is None
+            or adaptive.trouble
+            or adaptive.limit == "time"
+            or self.request.enough(self.assessment(answer))
+        ):
+            return answer
+        assert adaptive.done is not None
+        state = replace(state, is_first=False)
+        first_slab = next(slabs.each_slab(self.task, adaptive.done))
+        if self._may_have_regrown(answer):
+            again = replace(self._afresh(adaptive, adaptive.tolerance, first_slab), follows_decay=True)
+            return replace(state, adaptive=again, best=adaptive, error=_error_or_worse(answer))
+        if self._is_finished(state, answer):
+            return answer
+        return self._finer(state, answer, first_slab)
+
+    def _finer(self, state: State, answer: Answer, first_slab: ElementField) -> State | Answer:
+        (adaptive, found), effort, stop = answer, self.effort, self.request.stop
         assert found is not None
-        following = (
-            None if clock.is_up or enough(adaptive, found) else _next_level(task, continuation, found, scales, stop)
+        level = Level(adaptive.tolerance, adaptive.reached, found.worst, adaptive.work, found.work)
+        before = state.best and Level(state.best.tolerance, state.best.reached, state.error, state.best.work, 0.0)
+        accepted = self._is_accepted(answer)
+        spent = None if not accepted else 0.0 if state.spent is None else state.spent + adaptive.work + found.work
+        allowance = effort.allowance(found.worst, accepted, spent or 0.0)
+        if stop.error or stop.seconds:
+            allowance = self.pace.work_left / effort.overrun if stop.seconds else effort.when_asked
+        axes = first_slab.basis.dimension
+        has_kink = self.task.structure.free_boundary and axes > 1
+        digits = effort.digits(level, effort.price(level, before, axes, has_kink), allowance, stop.error, accepted)
+        if not digits:
+            return answer.cut_short("time" if stop.seconds else "work")
+        digits = min(digits, 1 if has_kink else effort.most_digits[axes > 2])
+        tolerance = max(min(adaptive.tolerance, _OVERSHOOT * adaptive.reached) * 10**-digits, self._last_tolerance)
+        finer = self._afresh(adaptive, tolerance, first_slab)
+        return State(finer, effort.overrun * allowance, adaptive, answer.error, None, False, spent, state.step)
+
+    def _afresh(self, adaptive: AdaptiveSolve, tolerance: float, slab: ElementField) -> AdaptiveSolve:
+        # A march finds again how its sizes grow.
+        marches = self.task.structure.march is not None
+        sizes = np.minimum(adaptive.sizes, self.task.scales.sizes) if marches else adaptive.sizes
+        return AdaptiveSolve(float(tolerance), slab, adaptive.constants, sizes, follows_decay=adaptive.follows_decay)
+
+    def _is_accepted(self, answer: Answer) -> bool:
+        return MARGIN * answer.error <= self.request.accept
+
+    def _is_finished(self, state: State, answer: Answer) -> bool:
+        """Whether the goal is met, or a smaller tolerance would not help."""
+        (adaptive, found), error = answer, answer.error
+        assert found is not None
+        beyond_doubt = found.probe.undetermined or found.unexplained > _UNEXPLAINED * adaptive.tolerance
+        hopeless = error == np.inf and (state.best is not None or beyond_doubt)
+        stalled = state.error / 2 < error < _UNRESOLVED or adaptive.reached > _MISSED * adaptive.tolerance
+        last = self._last_tolerance
+        is_met = adaptive.tolerance <= last or MARGIN * error <= (self.request.stop.error or MARGIN * last)
+        return bool(hopeless or stalled or is_met or adaptive.limit)
+
+    def _may_have_regrown(self, answer: Answer) -> bool:
+        """Whether a march amplified its errors after a component had decayed far below its size."""
+        adaptive, found = answer
+        assert adaptive.done is not None and found is not None
+        if self.task.structure.march is None or adaptive.follows_decay or self.task.base or self.task.problem.shortages:
+            return False
+        if _error_or_worse(answer) < _AMPLIFIED * adaptive.tolerance:
+            return False
+        following = replace(adaptive, follows_decay=True)
+        each = slabs.each_slab(self.task, adaptive.done)
+        ends = [slabs.frozen(self.task, slab, slabs.ends(self.task, slab)[1]) for slab in each]
+        return bool(np.any(_AMPLIFIED * np.min([following.sizes_in(end) for end in ends], axis=0) < adaptive.sizes))
+
+    @property
+    def _last_tolerance(self) -> float:
+        return self.effort.last_tolerance * (1 if self.task.structure.local else _QUADRATURE_ROUNDING)
+
+    def _progress(self, state: State) -> Progress:
+        task, adaptive, shown = self.task, state.adaptive, state.best or state.adaptive
+        march, reached = task.structure.march, None
+        if march is not None and adaptive.done:
+            reached = task.problem.domain.axes[march].name, float(slabs.ends(task, adaptive.done)[1])
+        return Progress(
+            self.request.stage,
+            state.step,
+            adaptive.loss,
+            slabs.share_covered(task, adaptive.done) if reached else None,
+            state.save,
+            lambda: task.solution(shown.whole(task), shown.constants),
+            reached,
+            state.error if np.isfinite(state.error) else None,
         )
-        if following is None:
-            return adaptive, found
-        continuation, best = following, found
 
 
-def _ill_posed(task: Task, adaptive: AdaptiveSolve, scales: Scales) -> Estimate | None:
-    """Probe the first slab. Marching a problem with many solutions would follow noise to the budget's end."""
-    if task.structure.march is None or adaptive.done is None:
-        return None
-    found = estimate(task, replace(adaptive, done=next(slabs.each_slab(task, adaptive.done))), scales)
-    if not (found.converged and found.probe.undetermined):
-        return None
-    return replace(found, solution=task.solution(so_far(task, adaptive), adaptive.constants))
-
-
-def _error(found: Estimate, adaptive: AdaptiveSolve) -> float:
-    return np.inf if flaw(found, adaptive.trouble) else found.worst
-
-
-def _next_level(
-    task: Task, continuation: Continuation, found: Estimate, scales: Scales, stop: Stop
-) -> Continuation | None:
-    adaptive, error = continuation.adaptive, _error(found, continuation.adaptive)
-    assert adaptive.done is not None
-    axes = adaptive.done.basis.dimension
-    # Quadrature adds rounding of its own.
-    last = _LAST_TOLERANCE * (1 if task.structure.local else 10)
-    beyond_doubt = found.probe.undetermined or found.unexplained > 100 * adaptive.tolerance
-    hopeless = adaptive.trouble or (error == np.inf and (continuation.best or beyond_doubt))
-    stalled = (
-        (error > continuation.error / 2 and error < 1e-3)
-        or adaptive.work > continuation.budget
-        or adaptive.reached > 10 * adaptive.tolerance
-    )
-    if hopeless or stalled or adaptive.tolerance <= last or MARGIN * error <= (stop.error or 2 * last):
-        return None
-    # The better the answer already is, the less a further digit is worth waiting for.
-    allowance = _ASKED_BUDGET if stop.error or stop.seconds else float(np.clip(5 * (found.worst / 1e-9) ** 0.22, 1, 80))
-    price = _PRICE[axes] * (4 if task.structure.free_boundary and axes > 1 else 1)
-    if continuation.best and adaptive.work > 0.5:
-        price = max(
-            price,
-            np.log(adaptive.work / continuation.best.work)
-            / np.log(continuation.best.tolerance / adaptive.tolerance)
-            / 1.3,
-        )
-    digits = np.log10(allowance / (adaptive.work + found.work)) / price
-    if digits < (1 if stop.error or error > 1e-6 else 2):
-        return None
-    if stop.error:
-        digits = min(digits, np.log10(10 * MARGIN * found.worst / stop.error))
-    most = 1 if task.structure.free_boundary and axes > 1 else 5 if axes < 3 else 3
-    tolerance = max(min(adaptive.tolerance, 3 * adaptive.reached) * 10 ** -np.clip(digits, 1, most), last)
-    sizes = adaptive.sizes if task.structure.march is None else np.minimum(adaptive.sizes, scales.sizes)
-    following = AdaptiveSolve(float(tolerance), next(slabs.each_slab(task, adaptive.done)), adaptive.constants, sizes)
-    return Continuation(following, 2 * allowance, adaptive, error, continuation.step)
-
-
-def _progress(task: Task, continuation: Continuation, stage: str) -> Progress:
-    adaptive, march, shown = continuation.adaptive, task.structure.march, continuation.best or continuation.adaptive
-    done = None
-    if march is not None and adaptive.done is not None:
-        done = float(np.ptp(adaptive.done.edges[march]) / np.ptp(task.structure.breaks[march]))
-    return Progress(
-        stage,
-        continuation.step,
-        adaptive.loss,
-        done,
-        continuation.save,
-        lambda: task.solution(so_far(task, shown), shown.constants),
-    )
+def _error_or_worse(answer: Answer) -> float:
+    """Return the error, or what one slab can make of the tolerance: both solves may have dropped the same seed."""
+    assert answer.estimate is not None
+    return max(answer.error, answer.estimate.probe.mode.ratio * answer.adaptive.tolerance)

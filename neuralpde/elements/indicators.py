@@ -1,54 +1,29 @@
 """Cheap signs of where the error is, which decide what is refined."""
 
 import numpy as np
+from jaxtyping import Float
 
 from neuralpde.arrays import Array
-from neuralpde.elements import slabs
 from neuralpde.elements.field import ElementField
-from neuralpde.elements.system import System, Task
+from neuralpde.elements.importance import importance
+from neuralpde.elements.system import System
+from neuralpde.elements.task import Task
 from neuralpde.forms.scales import rms
 from neuralpde.geometry.place import Points
 from neuralpde.language.evaluate import at_points
 from neuralpde.language.nodes import Jet
 
-
-def importance(task: Task, elements: ElementField) -> Array:
-    """Return how much an error of each element counts: the root of its share of space, as in the L2 norm."""
-    shares = (elements.upper - elements.lower) / (task.problem.domain.upper - task.problem.domain.lower)
-    in_space = np.arange(shares.shape[1]) != task.structure.march
-    return np.sqrt(shares[:, in_space].prod(axis=1)) * leniency(task, elements)
-
-
-def leniency(task: Task, slab: ElementField) -> float:
-    """Return the factor by which a slab's errors are discounted for its being short.
-
-    An error is carried on in time however short its slab was, so that is usually 1. But at a break, a first-order
-    equation's solution may be so singular that no slab would be good enough. A fractional order above 1 needs short
-    slabs there too, and carries on their errors in slope, so they must do better.
-    """
-    march = task.structure.march
-    if march is None:
-        return 1.0
-    breaks, (start, stop) = task.structure.breaks[march], slabs.ends(task, slab)
-    if remembers_slopes(task):
-        return float((stop - breaks[breaks <= start].max()) / np.ptp(breaks)) ** -0.4 if stop > start else 1.0
-    is_singular = task.structure.orders[:, march].max() < 2 and start in breaks
-    return float(np.sqrt(abs(stop - start) / np.ptp(breaks))) if is_singular else 1.0
+# The noise in an indicator: at the least, for each unit of offset over size, and for each of distance over width.
+_NOISE, _NOISE_OF_OFFSET, _NOISE_OF_POSITION = 2e-14, 2e-15, 1e-15
+# A component that varies by less than this share of its expected size is constant.
+_CONSTANT = 1e-9
+_SIZE_SAMPLE = 2000
 
 
-def remembers_slopes(task: Task) -> bool:
-    structure = task.structure
-    return structure.march is not None and not structure.local and structure.orders[:, structure.march].max() > 1
-
-
-def row_importance(system: System) -> Array:
-    return (importance(system.task, system.slab.active) / system.discounts)[system.owners].min(axis=1)
-
-
-def unmet(system: System, residual: Array) -> Array:
+def unmet(system: System, residual: Float[Array, " rows"]) -> Float[Array, " elements"]:
     """Return each element's residual, weighted by importance, without the measurements."""
     squares, owners = (
-        ((residual * row_importance(system)) ** 2)[: system.constraints],
+        ((residual * system.importance) ** 2)[: system.constraints],
         system.owners[: system.constraints],
     )
     return np.sqrt(sum(np.bincount(side, squares, len(system.slab.active)) for side in owners.T) / 2)
@@ -63,7 +38,7 @@ def unmet_conditions(system: System, residual: Array) -> float:
     return float(np.sqrt(sum(part @ part for part in parts))) if len(domain.axes) > 1 else 0.0
 
 
-def between_points(system: System, vector: Array) -> Array:
+def between_points(system: System, vector: Float[Array, " unknowns"]) -> Float[Array, " elements"]:
     """Return each element's residual at many other points, which finds a narrow source that its own points missed."""
     active, worst = system.slab.active, np.zeros(len(system.slab.active))
     for term, points in system.task.witnesses:
@@ -80,9 +55,15 @@ def between_points(system: System, vector: Array) -> Array:
     return np.sqrt(worst) * importance(system.task, active)
 
 
-def roughness(task: Task, elements: ElementField, sizes: Array) -> Array:
-    """Return the (elements, axes) relative size of the finest functions in use, weighted by importance."""
+def roughness(task: Task, elements: ElementField, sizes: Float[Array, " components"]) -> Float[Array, "elements axes"]:
+    """Return the relative size of the finest functions in use, weighted by importance."""
     return (elements.basis.tails(elements.weights) / sizes[:, None]).max(axis=1) * importance(task, elements)[:, None]
+
+
+def degree_in_use(task: Task, elements: ElementField, sizes: Array, axis: int, least: float) -> int:
+    """Return the highest degree along an axis whose relative weight, with its importance, is above `least`."""
+    relative = (np.abs(elements.weights) / sizes[:, None]).max(axis=1) * importance(task, elements)[:, None]
+    return int(elements.basis.multi_indices[relative.max(axis=0) > least, axis].max(initial=0))
 
 
 def rounding(task: Task, elements: ElementField, sizes: Array) -> float:
@@ -93,15 +74,15 @@ def rounding(task: Task, elements: ElementField, sizes: Array) -> float:
     offset = np.max(np.abs(elements.weights[:, :, 0]) / sizes)
     varies = (np.linalg.norm(elements.weights[:, :, 1:], axis=2) / sizes).max(axis=1) * importance(task, elements)
     blur = (np.maximum(np.abs(elements.lower), np.abs(elements.upper)) / (elements.upper - elements.lower)).max(axis=1)
-    return float(max(2e-14, 2e-15 * offset, 1e-15 * np.max(varies * blur)))
+    return float(max(_NOISE, _NOISE_OF_OFFSET * offset, _NOISE_OF_POSITION * np.max(varies * blur)))
 
 
-def sizes_of(system: System, elements: ElementField) -> Array:
+def sizes_of(system: System, elements: ElementField) -> Float[Array, " components"]:
     """Return how much each component varies in a solved slab; when marching, no less than it did before."""
     task, sizes = system.task, system.sizes
     growing = task.structure.march is not None
     points, owners = system.collocation_points(task.problem.inside)
-    every = max(1, len(owners) // 2000) | 1
+    every = max(1, len(owners) // _SIZE_SAMPLE) | 1
     at, owners = points.coordinates[::every], owners[::every]
     weights = points.weights[::every] * (elements.upper - elements.lower).prod(axis=1)[owners]
     wanted = [Jet(each) for each in range(len(sizes))]
@@ -114,7 +95,6 @@ def sizes_of(system: System, elements: ElementField) -> Array:
             held = held / held.mean()
             varies = rms(np.sqrt(held) * (values - np.mean(held * values)))
             # A component that turns out constant has no size of its own.
-            found[jet.component] = max(
-                varies, sizes[jet.component] * (1 if growing or varies < 1e-9 * sizes[jet.component] else 0)
-            )
+            size = sizes[jet.component]
+            found[jet.component] = max(varies, size) if growing or varies < _CONSTANT * size else varies
     return found

@@ -1,52 +1,51 @@
 """Solve a problem by least squares on its strong form, which suits any problem in a few variables."""
 
 from collections.abc import Generator
+from dataclasses import replace
 
 import numpy as np
 
+from neuralpde import memory
 from neuralpde.accuracy.assessment import Assessment
 from neuralpde.arrays import Record
-from neuralpde.elements.adaptive import AdaptiveSolve
-from neuralpde.elements.continuation import Continuation, continue_to_tolerance, first_level
-from neuralpde.elements.diagnosis import about_noise, flaw
-from neuralpde.elements.estimate import Estimate
+from neuralpde.elements.budget import Pace
+from neuralpde.elements.continuation import Continuation, State
+from neuralpde.elements.controls import Controls
+from neuralpde.elements.fit import Fit
 from neuralpde.elements.linalg.threads import one_thread
 from neuralpde.elements.request import Request
-from neuralpde.elements.system import Task
-from neuralpde.forms.progress import Progress
+from neuralpde.elements.start import find_start, plain_start
+from neuralpde.elements.task import Task
+from neuralpde.forms.progress import Progress, with_state
 from neuralpde.forms.structure import find_structure
+from neuralpde.timing import OutOfTime
 
 
-def solve_by_least_squares(request: Request, resume: Record | None = None) -> Generator[Progress, None, Assessment]:
+def solve_by_least_squares(
+    request: Request, resume: Record | None = None, controls: Controls | None = None
+) -> Generator[Progress, None, Assessment]:
     """Yield after each step. `resume` is the state of such a step."""
-    task = Task(request.problem, find_structure(request.problem), request.base)
-    first = Continuation.load(resume) if resume else first_level(task, request.scales, request.start, request.stop)
-
-    def enough(adaptive: AdaptiveSolve, found: Estimate) -> bool:
-        return request.enough(_assessment(adaptive, found))
-
-    steps = continue_to_tolerance(task, first, request.scales, request.stop, request.clock, request.stage, enough)
+    problem, controls, resume = request.problem, controls or Controls(), resume or {}
+    task = Task(problem, find_structure(problem), request.scales, request.base, memory.budget(request.stop.gigabytes))
+    continuation = Continuation(task, request, controls.effort, controls.adaptivity, Pace(request.clock))
     with one_thread(), np.errstate(all="ignore"):
-        return _assessment(*(yield from steps))
+        if "continuation" in resume:
+            state, notes = State.load(resume["continuation"]), list(resume["notes"])
+        else:
+            is_fit = problem.constants and problem.data
+            if is_fit and (fitted := (yield from Fit(continuation, controls.fitting).run(resume.get("fit")))):
+                return fitted
+            state, notes = _first_state(continuation, controls)
+        answer = yield from with_state(continuation.run(state), lambda each: {"continuation": each, "notes": notes})
+        found = continuation.assessment(answer)
+        return replace(found, notes=(*notes, *found.notes))
 
 
-def _assessment(adaptive: AdaptiveSolve, found: Estimate) -> Assessment:
-    assert adaptive.done is not None
-    noise = found.noise
-    mesh = {
-        "form": "least squares",
-        "count": len(adaptive.done),
-        "degree": adaptive.done.degree,
-        "weights": adaptive.done.weights.size,
-        "tolerance": adaptive.tolerance,
-    }
-    return Assessment(
-        found.solution,
-        found.improved,
-        found.gaps,
-        flaw(found, adaptive.trouble),
-        noise=noise.gaps if noise else {},
-        standard_errors=noise.standard_errors if noise else {},
-        notes=tuple(about_noise(noise, found.solution.fitted())) if noise else (),
-        method={"elements": mesh, "probe_ratio": found.probe.mode.ratio},
-    )
+def _first_state(continuation: Continuation, controls: Controls) -> tuple[State, list[str]]:
+    task, request = continuation.task, continuation.request
+    try:
+        with request.clock.phase(request.stage, strict=True):
+            start = find_start(task, request.start, controls.pseudo_time, controls.adaptivity.newton)
+    except OutOfTime:
+        start = plain_start(task, request.start)
+    return continuation.first_state(start.slab, start.constants, start.sizes), list(start.notes)

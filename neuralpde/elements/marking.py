@@ -1,28 +1,22 @@
-"""Judge a solved slab: which elements to split, whether to shorten it, and how long the next one can be."""
+"""Judge a solved slab, and choose the elements to split."""
 
 from dataclasses import dataclass
 
 import numpy as np
+from jaxtyping import Bool, Float
 
 from neuralpde.arrays import Array
-from neuralpde.elements import mesh, slabs
+from neuralpde.elements import indicators, mesh, slabs, sources
 from neuralpde.elements.field import ElementField
-from neuralpde.elements.indicators import (
-    between_points,
-    importance,
-    remembers_slopes,
-    roughness,
-    rounding,
-    sizes_of,
-    unmet,
-    unmet_conditions,
-)
-from neuralpde.elements.newton import Solved
-from neuralpde.elements.system import Task
+from neuralpde.elements.slab_solve import Solved
+from neuralpde.elements.task import Task
 
-# Elements times the square of their weights, by the number of axes. A solve holds about twenty times as many numbers.
-_MOST_ENTRIES = {1: 9e6, 2: 9e6, 3: 1.4e7, 4: 1.4e7}
-_MOST_ELEMENTS = 2000
+Marks = Bool[Array, "elements axes"]
+
+# Each derivative makes the residual of a resolved solution about ten times its finest functions.
+_PER_DERIVATIVE, _USUAL_RESIDUAL = 10.0, 3.0
+# A residual is unexplained at this many times the usual one, unless it is small enough to be rounding.
+_UNEXPLAINED, _ROUNDING_RESIDUAL = 10.0, 1e-5
 
 
 @dataclass(frozen=True)
@@ -32,97 +26,101 @@ class Marking:
     `excess` is the residual if that is above what the tolerance explains. If far above, the slab is `unexplained`.
     """
 
-    task: Task
     elements: ElementField
-    sizes: Array
+    sizes: Float[Array, " components"]
     tolerance: float
-    errors: Array
-    rough: Array
-    excess: float
-    unexplained: bool
+    errors: Float[Array, " elements"]
+    rough: Float[Array, "elements axes"]
+    excess: float = 0.0
+    unexplained: bool = False
 
-    def refined(self, impatient: bool) -> ElementField | None:
-        """Return the slab with its bad elements split, or shortened if time is to blame. None if nothing can help."""
-        elements, rough, march = self.elements, self.rough, self.task.structure.march
-        bad = self.errors > max(self.tolerance, 0.1 * self.errors.max() * (march is None))
-        along = bad[:, None] & (rough >= 0.2 * rough.max(axis=1, keepdims=True))
-        along &= elements.upper - elements.lower > 2 * mesh.narrowest(
-            elements.lower, elements.upper, self.task.problem.domain
-        )
-        shorten = march is not None and (along[:, march] & (rough.argmax(axis=1) == march)).any()
-        if march is not None:
-            along &= (np.arange(along.shape[1]) != march) & (rough >= rough[:, [march]])
-        room = min(_MOST_ELEMENTS, _MOST_ENTRIES[along.shape[1]] / elements.weights[0].size ** 2) - len(elements)
-        worst_first = np.argsort(-self.errors)
-        along[worst_first[np.cumsum(2 ** along[worst_first].sum(axis=1) - 1) > room]] = False
-        if along.any():
-            halved = mesh.split(elements, along)
-            # Slow progress means a singular point, and those sit at corners: go there several levels at once.
-            for _ in range(2 * (impatient and march is None)):
-                halved = mesh.split(halved, self._at_worst_corners(halved, along))
-            elements = slabs.in_region(self.task, halved)
-        if shorten:
-            factor = np.clip(0.9 * (self.errors.max() / self.tolerance) ** (-1 / elements.degree), 0.25, 0.7)
-            return slabs.shortened(self.task, elements, 0.2 if impatient else factor)
-        return elements if along.any() else None
+    @property
+    def error(self) -> float:
+        return float(self.errors.max())
 
-    def _at_worst_corners(self, halved: ElementField, along: Array) -> Array:
-        """Mark the pieces of the worst elements that touch a break in each axis along which their parent was split."""
-        parents = self.elements.locate((halved.lower + halved.upper) / 2)
-        along = along[parents] & (self.errors[parents] > 0.5 * self.errors.max())[:, None]
-        breaks = self.task.structure.breaks
-        touches = np.column_stack(
-            [np.isin(halved.lower[:, j], each) | np.isin(halved.upper[:, j], each) for j, each in enumerate(breaks)]
-        )
-        wide = halved.upper - halved.lower > 2 * mesh.narrowest(halved.lower, halved.upper, self.task.problem.domain)
-        return along & wide & (touches | ~along).all(axis=1, keepdims=True)
 
-    def coarsened(self) -> ElementField:
+@dataclass(frozen=True)
+class Marker:
+    """The maximum strategy: an element is split if both its residual and its highest degrees are large.
+
+    A large residual alone has spread from elsewhere, or means that there is no solution; splitting helps neither.
+    """
+
+    roughness_weight: float = 10.0
+    """An element's error is its residual, but at most this many times its highest degrees."""
+    share_of_worst: float = 0.1
+    """Where time is not marched, elements below this share of the worst one's error wait: theirs may be pollution."""
+    anisotropy: float = 0.2
+    """An element is split along each axis that has this share of its roughest one's roughness."""
+    corner_levels: int = 2
+    """Further halvings towards a corner, when a round of splitting gained little. Singular points sit there."""
+    corner_share: float = 0.5
+    """The share of the worst error that an element needs for those."""
+    witness_ratio: float = 30.0
+    """An element has missed something if its residual at other points is this many times that at its own."""
+    merge_below: float = 0.05
+    """Two elements are merged for the next slab if their union's roughness is below this share of the tolerance."""
+
+    def judge(self, solved: Solved, tolerance: float) -> Marking:
+        system, elements, residual = solved.system, solved.elements, solved.minimum.residual
+        task = system.task
+        sizes = indicators.sizes_of(system, elements)
+        tolerance = max(tolerance, indicators.rounding(task, elements, sizes))
+        rough = indicators.roughness(task, elements, sizes)
+        residuals = indicators.unmet(system, residual)
+        errors = np.minimum(residuals * np.max(system.sizes / sizes), self.roughness_weight * rough.max(axis=1))
+        if errors.max() <= tolerance:
+            elsewhere = indicators.between_points(system, solved.minimum.vector)
+            missed = elsewhere > self.witness_ratio * np.maximum(residuals, tolerance)
+            errors[missed], rough[missed] = elsewhere[missed], elsewhere[missed, None]
+        largest = max(residuals.max(), indicators.unmet_conditions(system, residual))
+        usual = _USUAL_RESIDUAL * _PER_DERIVATIVE ** max(task.structure.orders.max() - 1, 0) * tolerance
+        excess = float(largest) if largest > usual and not task.remembers_slopes else 0.0
+        unexplained = excess > max(_UNEXPLAINED * usual, _ROUNDING_RESIDUAL)
+        return Marking(elements, sizes, tolerance, errors, rough, excess, unexplained)
+
+    def marks(self, found: Marking, march: int | None, splittable: Marks) -> tuple[Marks, bool]:
+        """Return the axes along which to halve each element, and whether the slab is too long along `march`."""
+        rough = found.rough
+        threshold = max(found.tolerance, self.share_of_worst * found.error if march is None else 0.0)
+        along = (found.errors > threshold)[:, None] & splittable
+        along &= rough >= self.anisotropy * rough.max(axis=1, keepdims=True)
+        if march is None:
+            return along, False
+        too_long = (along[:, march] & (rough.argmax(axis=1) == march)).any()
+        in_space = np.arange(along.shape[1]) != march
+        return along & in_space & (rough >= rough[:, [march]]), bool(too_long)
+
+    def split(self, task: Task, found: Marking, along: Marks, to_corners: bool) -> ElementField:
+        halved = mesh.split(found.elements, along)
+        worst = along & (found.errors > self.corner_share * found.error)[:, None]
+        for _ in range(self.corner_levels if to_corners else 0):
+            parents = found.elements.locate((halved.lower + halved.upper) / 2)
+            halved = mesh.split(halved, _at_corners(task, halved, worst[parents]))
+        return slabs.in_region(task, halved)
+
+    def merged(self, task: Task, found: Marking) -> ElementField:
         def smooth(unions: ElementField) -> Array:
-            return roughness(self.task, unions, self.sizes).max(axis=1) < 0.05 * self.tolerance
+            rough = indicators.roughness(task, unions, found.sizes).max(axis=1)
+            return (rough < self.merge_below * found.tolerance) & ~sources.hidden(task, unions).any(axis=1)
 
-        return mesh.merge(self.elements, self.task.problem.domain, self.task.structure.breaks, smooth)
-
-    def speed(self, first_try: bool) -> float:
-        """Return how many times as long the next slab can be."""
-        march = self.task.structure.march or 0
-        # Errors in space leak into the finest functions in time, and no shorter slab would remove them.
-        aim = max(0.05 * self.tolerance, 0.5 * np.delete(self.rough, march, axis=1).max(initial=0))
-        predicted = 1.1 * (aim / max(self.rough[:, march].max(), 1e-30)) ** (1.3 / self.elements.degree)
-        # Those functions may be down to rounding, and then the number in use says more.
-        sizes = (np.abs(self.elements.weights) / self.sizes[:, None]).max(axis=1) * importance(
-            self.task, self.elements
-        )[:, None]
-        in_use = self.elements.basis.multi_indices[sizes.max(axis=0) > aim, march].max(initial=1)
-        predicted = max(predicted, ((self.elements.degree - 2) / max(in_use, 1)) ** 1.3)
-        return float(np.clip(predicted, 1.2 if first_try else 1.0, 3))
+        return mesh.merge(found.elements, task.problem.domain, task.structure.breaks, smooth)
 
 
-def mark(solved: Solved, tolerance: float) -> Marking:
-    """An element is bad if its residual is large and its finest functions are in use.
+def splittable(task: Task, elements: ElementField) -> Marks:
+    return elements.upper - elements.lower > 2 * mesh.narrowest(elements.lower, elements.upper, task.problem.domain)
 
-    A large residual alone has spread from elsewhere, or means that there is no solution; splitting helps neither."""
-    system, elements = solved.system, solved.elements
-    task = system.task
-    sizes = sizes_of(system, elements)
-    tolerance = max(tolerance, rounding(task, elements, sizes))
-    rough = roughness(task, elements, sizes)
-    residuals = unmet(system, solved.fit.residual)
-    errors = np.minimum(residuals * np.max(system.sizes / sizes), 10 * rough.max(axis=1))
-    if errors.max() <= tolerance:
-        elsewhere = between_points(system, solved.fit.vector)
-        missed = elsewhere > 30 * np.maximum(residuals, tolerance)
-        errors[missed], rough[missed] = elsewhere[missed], elsewhere[missed, None]
-    # Each derivative makes the residual of a resolved solution about ten times its finest functions.
-    largest = max(residuals.max(), unmet_conditions(system, solved.fit.residual)) * (not remembers_slopes(task))
-    usual = 3 * 10.0 ** max(task.structure.orders.max() - 1, 0) * tolerance
-    return Marking(
-        task,
-        elements,
-        sizes,
-        tolerance,
-        errors,
-        rough,
-        float(largest * (largest > usual)),
-        bool(largest > max(10 * usual, 1e-5)),
-    )
+
+def worst_within(along: Marks, errors: Float[Array, " elements"], room: int) -> Marks:
+    """Keep the marks of the worst elements, as far as their pieces add no more than `room` elements."""
+    worst_first = np.argsort(-errors)
+    added = np.empty(len(errors), int)
+    added[worst_first] = np.cumsum(2 ** along[worst_first].sum(axis=1) - 1)
+    return along & (added <= room)[:, None]
+
+
+def _at_corners(task: Task, pieces: ElementField, along: Marks) -> Marks:
+    """Keep the marks of the pieces that touch a break in each marked axis."""
+    breaks = enumerate(task.structure.breaks)
+    touches = np.column_stack([np.isin(pieces.lower[:, j], at) | np.isin(pieces.upper[:, j], at) for j, at in breaks])
+    return along & splittable(task, pieces) & (touches | ~along).all(axis=1, keepdims=True)

@@ -1,130 +1,167 @@
-"""Gauss-Newton on one slab, reusing each factorisation for as long as it converges."""
+"""Gauss-Newton on one slab, reusing each factorisation for as long as it converges.
 
-from typing import NamedTuple
+Unlike the networks' Levenberg-Marquardt, it is undamped until a step fails: the weights enter almost linearly.
+"""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import NamedTuple, Protocol
 
 import numpy as np
+from jaxtyping import Float
 
 from neuralpde.arrays import Array
-from neuralpde.elements.field import ElementField
-from neuralpde.elements.indicators import row_importance
+from neuralpde.elements import costs
+from neuralpde.elements.linalg.blocks import BlockMatrix
 from neuralpde.elements.linalg.factor import Factor
-from neuralpde.elements.singular_mode import smallest_singular_mode
-from neuralpde.elements.system import System
 
-# Work is counted, not timed, so that budgets give the same bits on every run. A unit is about a second of one core.
-_FLOPS = 3e10
-_DAMPINGS = (0.0, 1e-8, 1e-5, 1e-2, 1.0)
+Vector = Float[Array, " unknowns"]
+Residual = Float[Array, " rows"]
+
+# Armijo's share of the predicted decrease, and the relative rounding of a sum of squares.
+_SUFFICIENT_DECREASE, _LOSS_ROUNDING = 1e-3, 1e-12
+_ROUNDING = 1e-16
 
 
-class Fit(NamedTuple):
-    """`before` and `residual` are the scaled rows at the start and at the end."""
+class LeastSquares(Protocol):
+    """Rows whose squares are to be minimised. The first `constraints` of them can be met; the rest are only fitted.
 
-    vector: Array
-    before: Array
-    residual: Array
+    `importance` weights each row's effect on the solution. Below `noise_floor`, a change of the rows may be rounding.
+    """
+
+    constraints: int
+
+    @property
+    def importance(self) -> Residual: ...
+
+    @property
+    def is_linear(self) -> bool: ...
+
+    @property
+    def noise_floor(self) -> float: ...
+
+    def jacobian(self, vector: Vector) -> BlockMatrix: ...
+
+    def residual(self, vector: Vector) -> Residual: ...
+
+    def within_bounds(self, vector: Vector) -> Vector: ...
+
+    def distance_to_pole(self, vector: Vector, step: Vector) -> float:
+        """Return the share of the step at which a row first stops being finite, or infinity."""
+
+
+class Minimum(NamedTuple):
+    """`before` and `residual` are the rows at the start and at the end, and `factor` is the last one used."""
+
+    vector: Vector
+    before: Residual
+    residual: Residual
     factor: Factor
     converged: bool
     work: float
 
 
-class Solved(NamedTuple):
-    system: System
-    fit: Fit
-    elements: ElementField
-    constants: Array
+class Ending(Enum):
+    """Why the steps with one factor ended."""
+
+    CONVERGED = auto()
+    STALE = auto()  # They made progress, but too slowly.
+    SHORTENED = auto()  # The first had to be shortened.
+    STUCK = auto()  # No length of the first helped.
+    NOT_FINITE = auto()
 
 
-def solve_slab(system: System, constants: Array, tolerance: float, most_factors: int) -> Solved:
-    """Minimise the rows until a step changes them, weighted by their importance, by less than matters."""
-    importance = row_importance(system)
-    result = _descend(system, system.pack(constants), tolerance, importance, most_factors)
-    if _rests_on_a_saddle(system, result):
-        result = _leave_saddle(system, result, tolerance, importance, most_factors)
-    for _ in range(8):
-        if not (
-            system.observations
-            and result.converged
-            and system.observations.adjust(result.residual[system.constraints :])
-        ):
-            break
-        again = _descend(system, result.vector, tolerance, importance, most_factors)
-        result = again._replace(before=result.before, work=result.work + again.work)
-    return Solved(system, result, system.field(result.vector), system.unpack(result.vector)[1])
+class Iterate(NamedTuple):
+    """`close` says that the last undamped step was small, though not negligible."""
+
+    vector: Vector
+    residual: Residual
+    close: bool = False
+    work: float = 0.0
 
 
-def _descend(system: System, vector: Array, tolerance: float, importance: Array, most_factors: int) -> Fit:
-    problem, linear = system.task.problem, system.task.structure.linear
-    lowest, highest = np.reshape([(each.lower, each.upper) for each in problem.constants], (-1, 2)).T
-    matrix = system.jacobian(vector)
-    before = residual = system.residual(vector)
-    factor = Factor(matrix, against=_norm(residual))
-    work, factors, level, fresh, converged, previous = (
-        _cost(factor) + 2e-8 * system.functions_read,
-        1,
-        0,
-        True,
-        False,
-        np.inf,
-    )
-    # With kinks in the equations the last digits come slowly, and being close is enough.
-    close = False
+@dataclass(frozen=True)
+class GaussNewton:
+    """Minimises |r(x)|² by steps d that minimise |J d + r|² + damping |d|², with a backtracking line search."""
 
-    def moved(step: Array) -> tuple[Array, Array]:
-        trial = vector + step
-        system.unpack(trial)[1][:] = np.clip(system.unpack(trial)[1], lowest, highest)
-        return trial, system.residual(trial)
+    most_factors: int = 40
+    """Factorisations before it gives up."""
+    dampings: tuple[float, ...] = (0.0, 1e-8, 1e-5, 1e-2, 1.0)
+    """The next is used when no length of a step helps, and the one before after a full step."""
+    contraction: float = 0.25
+    """A factor is kept while each step is at most this share of the one before."""
+    backtracking: float = 0.4
+    """What a rejected step is multiplied by."""
+    most_trials: int = 6
+    """Lengths tried for the first step with a factor."""
+    toward_pole: float = 0.9
+    """The share of the way to a pole that one step may go."""
+    negligible: tuple[float, float] = (1e-3, 1e-2)
+    """It has converged once a step is below these shares of the tolerance, or of the residual that it leaves."""
+    close: tuple[float, float] = (0.3, 0.5)
+    """The same shares for an iteration that has to end: with kinks in the equations, the last digits come slowly."""
 
-    while np.isfinite(residual).all() and not converged:
-        scaled, change = factor.step(residual)
-        step, size = factor.matrix.unscale(scaled), _norm(change)
-        work += 3e-4 + 3e-9 * sum(block.values.size for block in factor.matrix.blocks)
-        left = _norm(((residual + change) * importance)[: system.constraints])
-        matters = _norm(change * importance)
-        negligible = matters <= max(1e-3 * tolerance, 1e-2 * left, 1e-16)
-        close = close if level else matters <= max(0.3 * tolerance, 0.5 * left)
-        accepted, length, loss = False, 1.0, residual @ residual
-        for length in 0.4 ** np.arange(6 if fresh and not (negligible or linear) else 1):
-            trial, after = moved(length * step)
-            if accepted := bool(after @ after <= loss * (1 + 1e-12) - 1e-3 * length * size**2):
-                vector, residual = trial, after
-                break
-        slow = bool(not accepted or length < 1 or size > 0.25 * previous)
-        at_rounding = size < 1e-11 * len(system.slab.active) ** 0.5 and slow
-        converged = not level and (negligible or at_rounding or (linear and slow))
-        previous, fresh, stuck = size, False, fresh and not accepted
-        if converged or not (slow or level):
-            continue
-        level = level + 1 if stuck else max(level - (length == 1), 0)
-        if factors >= most_factors or level == len(_DAMPINGS):
-            break
-        # The old matrices go before the new ones come.
-        del factor
-        if not stuck:
-            del matrix
-            matrix = system.jacobian(vector)
-        factor = Factor(matrix, _DAMPINGS[level], _norm(residual))
-        work, factors, fresh, previous = work + _cost(factor), factors + 1, True, np.inf
-    return Fit(vector, before, residual, factor, bool(converged or close), work)
+    def minimise(self, rows: LeastSquares, vector: Vector, tolerance: float) -> Minimum:
+        matrix = rows.jacobian(vector)
+        before = rows.residual(vector)
+        iterate, level, count = Iterate(vector, before), 0, 0
+        while True:
+            factor = Factor(matrix, self.dampings[level], _norm(iterate.residual))
+            iterate, ending = self._steps_with(factor, rows, iterate, tolerance)
+            count += 1
+            level = max(level + {Ending.STUCK: 1, Ending.STALE: -1}.get(ending, 0), 0)
+            is_spent = level == len(self.dampings) or count >= self.most_factors
+            if is_spent or ending in (Ending.CONVERGED, Ending.NOT_FINITE):
+                converged = ending is Ending.CONVERGED or iterate.close
+                return Minimum(iterate.vector, before, iterate.residual, factor, converged, iterate.work)
+            # The old matrices go before the new ones come.
+            del factor
+            if ending is not Ending.STUCK:
+                del matrix
+                matrix = rows.jacobian(iterate.vector)
 
+    def _steps_with(
+        self, factor: Factor, rows: LeastSquares, iterate: Iterate, tolerance: float
+    ) -> tuple[Iterate, Ending]:
+        """Take steps with one factor (the chord method), until they are negligible or stop shrinking."""
+        iterate, previous = iterate._replace(work=iterate.work + costs.of_factor(factor)), np.inf
+        if not np.isfinite(iterate.residual).all():
+            return iterate, Ending.NOT_FINITE
+        while True:
+            is_first = previous == np.inf
+            scaled, change = factor.step(iterate.residual)
+            size, matters = _norm(change), _norm(change * rows.importance)
+            left = _norm(((iterate.residual + change) * rows.importance)[: rows.constraints])
+            is_negligible, is_close = (
+                matters <= max(of_tolerance * tolerance, of_residual * left, _ROUNDING)
+                for of_tolerance, of_residual in (self.negligible, self.close)
+            )
+            trials = self.most_trials if is_first and not (is_negligible or rows.is_linear) else 1
+            length, vector, residual = self._search(rows, iterate, factor.matrix.unscale(scaled), size, trials)
+            close = iterate.close if factor.damping else is_close
+            iterate = Iterate(vector, residual, close, iterate.work + costs.of_step(factor))
+            is_slow = length < 1 or size > self.contraction * previous
+            at_rounding = is_slow and (rows.is_linear or size < rows.noise_floor)
+            if not factor.damping and (is_negligible or at_rounding):
+                return iterate, Ending.CONVERGED
+            if is_first and length < 1:
+                return iterate, Ending.SHORTENED if length else Ending.STUCK
+            if is_slow or factor.damping:
+                return iterate, Ending.STALE
+            previous = size
 
-def _cost(factor: Factor) -> float:
-    return (factor.matrix.work + factor.work) / _FLOPS + 1.5e-3 + 3e-4 * len(factor.matrix.blocks)
-
-
-def _rests_on_a_saddle(system: System, result: Fit) -> bool:
-    """Whether no step helped although rows are far from zero, as when an eigenfunction starts as zero."""
-    start, end = _norm(result.before), _norm(result.residual)
-    flat = not system.slab.active.weights[:, :, 1:].any()
-    return bool(flat and not system.task.structure.linear and end > 1e-3 and end > (1 - 1e-9) * start)
-
-
-def _leave_saddle(system: System, stuck: Fit, tolerance: float, importance: Array, most_factors: int) -> Fit:
-    """Start again along the change that the linearised rows resist least: the mode nearest to the guess."""
-    weights, constants = system.unpack(stuck.vector)
-    mode = system.unpack(smallest_singular_mode(system, stuck.factor, np.full(len(constants), np.inf), 30).vector)[0]
-    starts = [np.concatenate([(weights + sign * mode).ravel(), constants]) for sign in (1, -1)]
-    start = min(starts, key=lambda vector: np.sum(system.residual(vector) ** 2))
-    return _descend(system, start, tolerance, importance, most_factors)
+    def _search(
+        self, rows: LeastSquares, iterate: Iterate, step: Vector, size: float, trials: int
+    ) -> tuple[float, Vector, Residual]:
+        """Return the first length that lowers the loss enough and where it leads; length zero if none does."""
+        longest = min(1.0, self.toward_pole * rows.distance_to_pole(iterate.vector, step))
+        loss = iterate.residual @ iterate.residual
+        for length in longest * self.backtracking ** np.arange(trials):
+            vector = rows.within_bounds(iterate.vector + length * step)
+            residual = rows.residual(vector)
+            if residual @ residual <= loss * (1 + _LOSS_ROUNDING) - _SUFFICIENT_DECREASE * length * size**2:
+                return float(length), vector, residual
+        return 0.0, iterate.vector, iterate.residual
 
 
 def _norm(vector: Array) -> float:

@@ -1,63 +1,100 @@
 """What the noise in measurements does to a fit: standard errors, and the misfit against the noise."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
+from jaxtyping import Float
 
 from neuralpde.accuracy.norms import Gap, Grid, gaps
-from neuralpde.elements.newton import Solved
-from neuralpde.forms.scales import Scales, rms
+from neuralpde.arrays import Array
+from neuralpde.elements.slab_solve import Solved
+from neuralpde.forms.scales import Scales
 from neuralpde.forms.solution import Solution
+from neuralpde.problem.model import Problem
 
 _DRAWS = 12
+# A misfit below this is rounding, and one draw shows as much as many.
+_CLEAN = 1e-12
 
 
 @dataclass(frozen=True)
 class Noise:
     """`misfit` is the root of the reduced chi-square, and is in units of the stated errors if `stated`.
 
-    `gaps` is the uncertainty that the noise leaves in each unknown. `correlation` is that of neighbouring misfits.
+    `correlation` is that of neighbouring misfits, and `covariance` that of the constants. `resting` has the bound of
+    each constant that rests on one. `perturbed` are solutions moved by the noise, and `gaps` what that makes uncertain.
     """
 
     standard_errors: dict[str, float | None]
-    gaps: dict[str, Gap]
+    covariance: Float[Array, "constants constants"]
     misfit: float
     freedom: int
     stated: bool
     correlation: float
+    resting: dict[str, float]
+    unidentified: tuple[str, ...] = ()
+    perturbed: tuple[Solution, ...] = ()
+    gaps: dict[str, Gap] = field(default_factory=dict)
+
+    @property
+    def level(self) -> float:
+        """The noise, in units of the measurements' errors. Without `sigma`, the misfit itself measures it."""
+        return max(self.misfit, 1.0) if self.stated else self.misfit
+
+    @classmethod
+    def of(
+        cls,
+        problem: Problem,
+        misfits: Float[Array, " measurements"],
+        response: Float[Array, "constants measurements"],
+        resting: dict[str, float],
+    ) -> "Noise":
+        """`misfits` are in units of their errors, and `response` is the constants' change for such a unit of each."""
+        freedom, stated = len(misfits) - len(problem.constants), all(each.sigma is not None for each in problem.data)
+        misfit = float(np.sqrt(misfits @ misfits / freedom)) if freedom > 0 else 0.0
+        correlation = float(misfits[1:] @ misfits[:-1] / (misfits @ misfits)) if misfit else 0.0
+        noise = cls({}, response @ response.T, misfit, freedom, stated, correlation, resting)
+        covariance = noise.level**2 * noise.covariance
+        if not stated:
+            # White's sandwich stays right when the noise varies from point to point. It is erratic, so take the larger.
+            scattered = response * misfits * np.sqrt(len(misfits) / max(freedom, 1))
+            plain, robust = covariance.diagonal(), np.sum(scattered**2, axis=1)
+            widening = np.sqrt(np.maximum(robust / np.where(plain > 0, plain, 1.0), 1.0))
+            covariance = covariance * widening * widening[:, None]
+        errors = np.sqrt(covariance.diagonal()).tolist()
+        known = stated or freedom > 0
+        by_name = {each.name: error if known else None for each, error in zip(problem.constants, errors, strict=True)}
+        return replace(noise, standard_errors=by_name, covariance=covariance)
+
+    def moving(self, solution: Solution, perturbed: list[Solution], grid: Grid, scales: Scales) -> "Noise":
+        """Add solutions whose changes, in root sum of squares, are the standard error of any number."""
+        changes = [gaps(each, solution, grid, scales) for each in perturbed]
+        total = {name: Gap(*np.linalg.norm([each[name] for each in changes], axis=0)) for name in changes[0]}
+        return replace(self, perturbed=tuple(perturbed), gaps=total)
 
 
-def assess(solved: Solved, solution: Solution, grid: Grid, scales: Scales) -> Noise:
-    """Carry the noise through the last linearisation. Without `sigma`, the misfit itself measures the noise."""
-    system, fit, problem = solved.system, solved.fit, solution.problem
-    observed = system.observations
+def assess(solved: Solved, grid: Grid) -> Noise:
+    """Carry the noise through the last linearisation of equations and data together."""
+    system, minimum, task = solved.system, solved.minimum, solved.system.task
+    observed, matrix, constants = system.observations, minimum.factor.matrix, task.problem.constants
     assert observed is not None
     rows = slice(system.constraints, system.constraints + observed.measurements)
     per_error = observed.emphasis * observed.per_error
-    misfits = fit.residual[rows] / per_error
-    freedom, stated = len(misfits) - len(problem.constants), all(each.sigma is not None for each in problem.data)
-    misfit = float(np.sqrt(misfits @ misfits / freedom)) if freedom > 0 else 0.0
-    level = max(misfit, 1.0) if stated else misfit
-    matrix = fit.factor.matrix
-
-    # A constant's variance is that of its response to every measurement: |J (JᵀJ)⁻¹ e|² over the data rows. Squaring
-    # each row's own misfit keeps that right when the noise varies from point to point and no sigma says how.
-    noise = level * np.ones(len(misfits)) if stated else np.abs(misfits) * np.sqrt(len(misfits) / max(freedom, 1))
-    standard_errors: dict[str, float | None] = {}
-    for index, constant in enumerate(problem.constants):
-        unit = np.zeros(len(fit.vector))
-        unit[len(unit) - len(problem.constants) + index] = 1
-        response = matrix.apply(fit.factor.solve(matrix.unscale(unit, transposed=True)))[rows] * per_error
-        plain, robust = np.linalg.norm(level * response), np.linalg.norm(noise * response)
-        standard_errors[constant.name] = float(max(plain, robust)) if stated or freedom > 0 else None
+    # A constant's response to the measurements is J (JᵀJ)⁻¹ e, in the data's rows.
+    response = np.zeros((len(constants), observed.measurements))
+    for index in range(len(constants)):
+        unit = np.zeros(len(minimum.vector))
+        unit[index - len(constants)] = 1
+        response[index] = matrix.apply(minimum.factor.solve(matrix.unscale(unit, transposed=True)))[rows] * per_error
+    values = zip(constants, solved.constants.tolist(), strict=True)
+    resting = {each.name: value for each, value in values if value in (each.lower, each.upper)}
+    noise = Noise.of(task.problem, minimum.residual[rows] / per_error, response, resting)
 
     # Shaking the prior's rows as well draws from the posterior, which covers what the data leave open.
-    draws, generator = [], np.random.default_rng(0)
-    for _ in range(_DRAWS if level > 1e-12 else 1):
-        kick = np.concatenate([np.zeros(system.constraints), level * per_error * generator.normal(size=observed.rows)])
-        vector = fit.vector + matrix.unscale(fit.factor.step(kick)[0])
-        shaken = system.task.solution(system.field(vector), system.unpack(vector)[1])
-        draws.append(gaps(shaken, solution, grid, scales))
-    spread = {name: Gap(*map(rms, np.transpose([draw[name] for draw in draws]))) for name in draws[0]}
-    correlation = float(misfits[1:] @ misfits[:-1] / (misfits @ misfits)) if misfit else 0.0
-    return Noise(standard_errors, spread, misfit, freedom, stated, correlation)
+    perturbed, generator, draws = [], np.random.default_rng(0), _DRAWS if noise.level > _CLEAN else 1
+    for _ in range(draws):
+        shake = noise.level * per_error * generator.normal(size=observed.rows) / np.sqrt(draws)
+        step = minimum.factor.step(np.concatenate([np.zeros(system.constraints), shake]))[0]
+        vector = minimum.vector + matrix.unscale(step)
+        perturbed.append(task.solution(system.field(vector), system.unpack(vector)[1]))
+    return noise.moving(task.solution(solved.elements, solved.constants), perturbed, grid, task.scales)

@@ -25,6 +25,7 @@ class Observations:
 
     `emphasis` multiplies them all, and stays so light that the equations do not bend. `smoothing` multiplies the
     prior's too, and follows the noise. `per_error` is each measurement's row for a misfit of its own error.
+    The weights can be set from the misfit, since each solve converges; a network's are lowered in stages.
     """
 
     def __init__(
@@ -36,9 +37,9 @@ class Observations:
         sizes: Array,
     ) -> None:
         self.slab, self.quadrature_settings = slab, quadrature_settings
-        errors = [_errors(each) for each in problem.data]
+        errors = [errors_of(each) for each in problem.data]
         # Together they weigh about as much as one condition, and among themselves as their errors say.
-        worth = [np.sum((_spread(each.values) / error) ** 2) for each, error in zip(problem.data, errors, strict=True)]
+        worth = [np.sum((spread_of(each.values) / error) ** 2) for each, error in zip(problem.data, errors, strict=True)]
         self.per_error = 1 / np.sqrt(sum(worth))
         self.groups = [
             self._measured(each, self.per_error / error) for each, error in zip(problem.data, errors, strict=True)
@@ -88,10 +89,10 @@ class Observations:
                 )
 
 
-def _errors(column: Measurements) -> Array:
+def errors_of(column: Measurements) -> Array:
     """Return each measurement's stated error; with none stated, one that is in proportion to its column's spread."""
-    return np.broadcast_to(_spread(column.values) if column.sigma is None else column.sigma, column.values.shape)
+    return np.broadcast_to(spread_of(column.values) if column.sigma is None else column.sigma, column.values.shape)
 
 
-def _spread(values: Array) -> float:
+def spread_of(values: Array) -> float:
     return rms(values - values.mean()) or rms(values) or 1.0

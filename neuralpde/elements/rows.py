@@ -2,6 +2,7 @@
 
 Every row is divided by the size that it would have if the solution changed by its own size within the row's element. So
 residuals are relative errors of the solution, whatever the units, the order of the term, and the width of the element.
+A network has one scale for each term, which would not do for elements that differ in size by decades.
 """
 
 from collections.abc import Iterator, Sequence
@@ -92,6 +93,11 @@ class FormRows:
                     yield Piece(element, component, rows, block if mix is None else block * self.scale[rows, None])
 
         return pieces(), by_constant * self.scale[:, None]
+
+    def slopes(self, weights: Array, constants: Array) -> Jets:
+        """Return the unscaled derivative of each row by each jet at its own point."""
+        stencils = self.form.linearise(self.batch, self._source(weights), constants).stencils
+        return stencils[0].coefficients if self.form.jets else {}
 
     def _source(self, weights: Array) -> JetSource:
         tabulations = iter(self.tabulations)

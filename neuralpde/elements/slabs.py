@@ -1,4 +1,4 @@
-"""Time slabs: slabs of elements that go out from the time of the initial conditions, first forwards and then back."""
+"""Time slabs: layers of elements that go out from the time of the initial conditions, first forwards and then back."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -8,10 +8,14 @@ import numpy as np
 from neuralpde.arrays import Array
 from neuralpde.elements import mesh
 from neuralpde.elements.field import ElementField
-from neuralpde.elements.system import Task
+from neuralpde.elements.task import Task
 from neuralpde.forms.field import Field
-from neuralpde.language.evaluate import at_points
 from neuralpde.language.nodes import Jet
+
+# After a break, a slab is at least this share of the way to the next: the slabs before it say little about it.
+_AFTER_A_BREAK = 1 / 16
+# A slab may be this much longer than planned, to end on a break.
+_STRETCH = 1.05
 
 
 def in_region(task: Task, elements: ElementField) -> ElementField:
@@ -22,16 +26,11 @@ def in_region(task: Task, elements: ElementField) -> ElementField:
     )
 
 
-def with_guesses(task: Task, elements: ElementField, start: Field | None) -> ElementField:
-    weights, nodes = elements.weights.copy(), elements.basis.nodes(elements.lower, elements.upper)
-    for index, component in enumerate(task.problem.components):
-        if start is not None:
-            weights[:, index] = elements.basis.fit(
-                np.array([start.jets(each, [Jet(index)])[Jet(index)] for each in nodes])
-            )
-        elif component.guess is not None:
-            weights[:, index] = elements.basis.fit(np.nan_to_num([at_points(component.guess, each) for each in nodes]))
-    return replace(elements, weights=weights)
+def holding(elements: ElementField, field: Field) -> ElementField:
+    """Return these elements with the weights that interpolate any field."""
+    wanted = [Jet(index) for index in range(elements.weights.shape[1])]
+    values = [field.jets(nodes, wanted) for nodes in elements.basis.nodes(elements.lower, elements.upper)]
+    return replace(elements, weights=elements.basis.fit(np.array([[each[jet] for jet in wanted] for each in values])))
 
 
 def each_slab(task: Task, elements: ElementField) -> Iterator[ElementField]:
@@ -69,13 +68,19 @@ def following(
         return None
     ahead = (breaks[breaks > stop].min() if step > 0 else breaks[breaks < stop].max()) - stop
     if stop in breaks and stop != origin:
-        step = np.sign(step) * max(abs(step), abs(ahead) / 16)
+        step = np.sign(step) * max(abs(step), _AFTER_A_BREAK * abs(ahead))
     # Two equal slabs are better than a long one and a sliver.
-    step = ahead / 2 if 1.05 < ahead / step < 2 else step
-    end = breaks[np.argmin(np.abs(breaks - stop - ahead))] if ahead / step <= 1.05 else stop + step
+    step = ahead / 2 if _STRETCH < ahead / step < 2 else step
+    end = breaks[np.argmin(np.abs(breaks - stop - ahead))] if ahead / step <= _STRETCH else stop + step
     if guide is not None and not task.structure.linear:
         return mesh.refit(guide, *_between(task, slab, stop, end))
-    return _held(task, slab, stop, end)
+    return _held(task, slab, stop, stop, end)
+
+
+def share_covered(task: Task, elements: ElementField | None) -> float:
+    """Return the share of the marched interval that these slabs span."""
+    march = task.structure.march or 0
+    return float(np.ptp(elements.edges[march]) / np.ptp(task.structure.breaks[march])) if elements else 0.0
 
 
 def completed(task: Task, elements: ElementField) -> ElementField:
@@ -84,15 +89,21 @@ def completed(task: Task, elements: ElementField) -> ElementField:
     for corners, pick, limit in ((elements.upper, np.max, -1), (elements.lower, np.min, 0)):
         front, end = pick(corners[:, march]), task.structure.breaks[march][limit]
         if front != end:
-            elements = elements.join(_held(task, elements.take(np.flatnonzero(corners[:, march] == front)), front, end))
+            last = elements.take(np.flatnonzero(corners[:, march] == front))
+            elements = elements.join(_held(task, last, front, front, end))
     return elements
 
 
-def _held(task: Task, slab: ElementField, start: float, stop: float) -> ElementField:
-    """Return a slab from `start` to `stop` that keeps the values that this one has at `start`."""
+def frozen(task: Task, slab: ElementField, time: float) -> ElementField:
+    """Return the slab with, all through it, the values that it has at one time."""
+    return _held(task, slab, time, *ends(task, slab))
+
+
+def _held(task: Task, slab: ElementField, time: float, start: float, stop: float) -> ElementField:
+    """Return a slab from `start` to `stop` that keeps the values that this one has at `time`."""
     is_time = np.arange(slab.basis.dimension) == task.structure.march
     corners = _between(task, slab, start, stop)
-    return mesh.refit(slab, *corners, np.arange(len(slab)), lambda points: np.where(is_time, start, points))
+    return mesh.refit(slab, *corners, np.arange(len(slab)), lambda points: np.where(is_time, time, points))
 
 
 def _between(task: Task, slab: ElementField, start: float, stop: float) -> tuple[Array, Array]:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property, reduce
 
 import numpy as np
@@ -11,44 +11,29 @@ import sympy
 from neuralpde.arrays import Array
 from neuralpde.elements import mesh
 from neuralpde.elements.field import ElementField
+from neuralpde.elements.importance import importance
 from neuralpde.elements.linalg.blocks import Block, BlockMatrix
 from neuralpde.elements.observations import Observations
+from neuralpde.elements.poles import PoleWatch
 from neuralpde.elements.rows import EitherRows, FaceRows, FormRows, Piece, Rows, lengths
 from neuralpde.elements.tabulation import Slab, Tabulation
-from neuralpde.forms.field import Field, Summed
+from neuralpde.elements.task import Task
 from neuralpde.forms.form import form_of
 from neuralpde.forms.nonlocal_operators import QuadratureSettings
-from neuralpde.forms.solution import Solution
-from neuralpde.forms.structure import Structure
-from neuralpde.geometry.place import Place, Points, scatter
+from neuralpde.geometry.place import Place, Points
 from neuralpde.geometry.rules import join
 from neuralpde.language.calculus import every_node
 from neuralpde.language.nodes import Jet
-from neuralpde.problem.model import Problem, Term
+from neuralpde.problem.model import Term
 from neuralpde.timing import work
 
 # Rows of small elements count a little less, or the residual that must remain at a singular corner would bend the whole
 # solution. The power stays below 1/2, the weakest growth of a corner's spurious singular solutions.
 _DISCOUNT = 0.35
+# In one variable the conditions can all be met, and weigh this much more so as not to give way to a singular residual.
 _FIRM = 30.0
-
-
-@dataclass(frozen=True)
-class Task:
-    """What stays the same through a solve. The elements add to `base`, if there is one."""
-
-    problem: Problem
-    structure: Structure
-    base: Field | None = None
-
-    def solution(self, elements: ElementField, constants: Array) -> Solution:
-        return Solution(self.problem, Summed((self.base, elements)) if self.base else elements, constants)
-
-    @cached_property
-    def witnesses(self) -> list[tuple[Term, Points]]:
-        """Many random points for each local term with a coefficient or source that varies."""
-        forms = [(term, form_of(term.residual)) for term in self.problem.terms]
-        return [(term, scatter(term.place, 2048, 7)) for term, form in forms if form.known and not form.operators]
+# A change of the rows of one element below this may be rounding.
+_NOISE = 1e-11
 
 
 class System:
@@ -66,6 +51,7 @@ class System:
         space = [axis for axis in domain.space if axis != task.structure.march]
         shares = ((active.upper - active.lower) / (domain.upper - domain.lower))[:, space]
         self.discounts = shares.max(axis=1) ** _DISCOUNT if len(space) > 1 else np.ones(len(active))
+        self._poles: list[PoleWatch] = []
         terms = [rows for term in task.problem.terms if (rows := self._term_rows(term))]
         self.groups: list[Rows] = [*terms, *self._face_rows()]
         self.terms = len(terms)
@@ -87,11 +73,50 @@ class System:
         weights = self.slab.active.weights
         return vector[: weights.size].reshape(weights.shape), vector[weights.size :]
 
+    @cached_property
+    def importance(self) -> Array:
+        """How much each row counts towards the error."""
+        return (importance(self.task, self.slab.active) / self.discounts)[self.owners].min(axis=1)
+
+    @property
+    def is_linear(self) -> bool:
+        return self.task.structure.linear
+
+    @property
+    def noise_floor(self) -> float:
+        return _NOISE * len(self.slab.active) ** 0.5
+
+    def within_bounds(self, vector: Array) -> Array:
+        # Clipping can rest on a bound, which the summary reports. Networks map the range to the real line instead.
+        weights, constants = self.unpack(vector)
+        bounds = np.reshape([(each.lower, each.upper) for each in self.task.problem.constants], (-1, 2)).T
+        return np.concatenate([weights.ravel(), np.clip(constants, *bounds)])
+
+    def distance_to_pole(self, vector: Array, step: Array) -> float:
+        return float(self._distances_to_poles(vector, vector + step).min())
+
+    def clear_of_poles(self, vector: Array) -> Array:
+        """Move each element that has a point beyond a pole towards the first guess, until it is as far on this side.
+
+        A polynomial that keeps clear at its own points may not at those of its halves.
+        """
+        if not self._poles or self.task.base:
+            return vector
+        weights, constants = self.unpack(vector)
+        guess = self.task.first_guess(self.slab.active).weights
+        distances = self._distances_to_poles(np.concatenate([guess.ravel(), constants]), vector)
+        retreat = np.clip(2 * (1 - distances), 0, 1 - np.minimum(distances, 1) / 2)[:, None, None]
+        return np.concatenate([(weights + retreat * (guess - weights)).ravel(), constants])
+
+    def _distances_to_poles(self, start: Array, end: Array) -> Array:
+        each = [watch.distances(self.unpack(start), self.unpack(end)) for watch in self._poles]
+        return np.min([np.full(len(self.slab.active), np.inf), *each], axis=0)
+
     @work("residual")
     def residual(self, vector: Array) -> Array:
         """Return the scaled rows. The first call of `jacobian` sets the scales, so it comes first."""
         residual = np.concatenate([group.residual(*self.unpack(vector)) for group in self.groups])
-        return residual * self._row_weights()
+        return residual * self.row_weights()
 
     @work("jacobian")
     def jacobian(self, vector: Array) -> BlockMatrix:
@@ -111,13 +136,19 @@ class System:
             if len(constants):
                 yield Block(np.arange(start), by_constant)
 
-        row_weights = self._row_weights()[:, None]
+        row_weights = self.row_weights()[:, None]
         return BlockMatrix((Block(rows, values * row_weights[rows]) for rows, values in blocks()), start)
 
-    def _row_weights(self) -> Array:
+    def by_constants(self, vector: Array) -> Array:
+        """Return the Jacobian's columns for the `fit` constants alone, as (rows, constants)."""
+        weights, constants = self.unpack(vector)
+        slopes = [(group.jacobian(weights, constants)[1], len(group.owners)) for group in self.groups]
+        columns = [np.zeros((rows, len(constants))) if each is None else each for each, rows in slopes]
+        return np.vstack(columns) * self.row_weights()[:, None]
+
+    def row_weights(self) -> Array:
         weights = self.discounts[self.owners].min(axis=1)
         if self.slab.active.basis.dimension == 1:
-            # In one variable the conditions can all be met, and must not give way to a singular residual.
             counts = [len(group.owners) for group in self.groups]
             weights *= np.repeat([_FIRM if group.codimension else 1.0 for group in self.groups], counts)
         if self.observations:
@@ -181,7 +212,11 @@ class System:
 
     def _term_rows(self, term: Term) -> Rows | None:
         points, elements = self.collocation_points(term.place)
-        return self.rows_at(term, points, elements) if len(elements) else None
+        if not len(elements):
+            return None
+        if watch := PoleWatch.of(term, self.slab, points, elements):
+            self._poles.append(watch)
+        return self.rows_at(term, points, elements)
 
     def _face_rows(self) -> Iterator[FaceRows]:
         problem, orders = self.task.problem, self.task.structure.orders
@@ -201,7 +236,7 @@ class System:
 def _thinned(points: Points, count: int) -> Points:
     """With three or more axes, keep of a full grid the points whose indices are all even or all odd.
 
-    Functions are limited by the sum of their multi_indices, so that lattice still tells them all apart.
+    Functions are limited by the sum of their degrees, so that lattice still tells them all apart.
     """
     if points.coordinates.shape[1] < 3 or len(points.weights) not in (count**2, count**3, count**4):
         return points
@@ -214,7 +249,7 @@ def _thinned(points: Points, count: int) -> Points:
 
 
 def _gather(pieces: list[Piece], shape: tuple[int, ...]) -> Block:
-    """Add up one element's pieces as a block of (components, functions) axes."""
+    """Add up one element's pieces as a block of (components, functions) columns."""
     rows = np.unique(np.concatenate([np.zeros(0, int), *(piece.rows for piece in pieces)]))
     values = np.zeros((len(rows), *shape))
     for piece in pieces:

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Generator
 from contextlib import closing
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import TypeVar
 
 from neuralpde.arrays import Record
@@ -17,6 +16,7 @@ class Progress:
     """`state` gives all that is needed to go on from here, and `solution` the best answer so far.
 
     Both are lazy, as most steps are never saved. `done` is the share of the stage that is finished, where known.
+    `reached` is how far a march has come, as a variable and its value, and `error` the estimate of the best answer.
     """
 
     stage: str
@@ -25,6 +25,8 @@ class Progress:
     done: float | None
     state: Callable[[], Record]
     solution: Callable[[], Solution]
+    reached: tuple[str, float] | None = None
+    error: float | None = None
 
 
 def finish(steps: Generator[Progress, None, Result]) -> Result:
@@ -36,18 +38,21 @@ def finish(steps: Generator[Progress, None, Result]) -> Result:
             return end.value
 
 
-def with_state(
-    steps: Generator[Progress, None, Result], wrap: Callable[[Record], Record]
+def mapped(
+    steps: Generator[Progress, None, Result], change: Callable[[Progress], Progress]
 ) -> Generator[Progress, None, Result]:
-    """Pass a stage's steps on, with each one's state put into that of a larger solve."""
-
-    def wrapped(progress: Progress) -> Record:
-        return wrap(progress.state())
-
+    """Pass a stage's steps on, each one changed."""
     with closing(steps):
         while True:
             try:
                 progress = next(steps)
             except StopIteration as end:
                 return end.value
-            yield replace(progress, state=partial(wrapped, progress))
+            yield change(progress)
+
+
+def with_state(
+    steps: Generator[Progress, None, Result], wrap: Callable[[Record], Record]
+) -> Generator[Progress, None, Result]:
+    """Pass a stage's steps on, with each one's state put into that of a larger solve."""
+    return mapped(steps, lambda progress: replace(progress, state=lambda: wrap(progress.state())))

@@ -10,12 +10,13 @@ from hypothesis import strategies as st
 
 from neuralpde.arrays import use_float64
 from neuralpde.elements import mesh
-from neuralpde.elements.adaptive import first_mesh
 from neuralpde.elements.basis import Basis
+from neuralpde.elements.first_mesh import first_mesh
 from neuralpde.elements.linalg.blocks import Block, BlockMatrix
 from neuralpde.elements.linalg.factor import Factor
 from neuralpde.elements.linalg.gram import Gram
-from neuralpde.elements.system import System, Task
+from neuralpde.elements.system import System
+from neuralpde.elements.task import Task
 from neuralpde.forms.scales import find_scales
 from neuralpde.forms.structure import find_structure
 from neuralpde.language.nodes import Jet
@@ -24,8 +25,9 @@ from tests.solve.support import example
 
 def random_elements(name):
     problem = example(name).problem
-    task, scales = Task(problem, find_structure(problem)), find_scales(problem)
-    elements = first_mesh(task, scales, None)
+    scales = find_scales(problem)
+    task = Task(problem, find_structure(problem), scales)
+    elements = first_mesh(task)
     elements = mesh.split(elements, np.ones(elements.lower.shape, bool))
     decay = 0.4 ** elements.basis.multi_indices.sum(axis=1)
     return task, scales, replace(elements, weights=np.random.default_rng(0).normal(size=elements.weights.shape) * decay)

@@ -1,0 +1,77 @@
+"""How much work further digits are worth."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from neuralpde.accuracy.verdict import MARGIN
+
+# Work grows by about this power of ten for each further digit, by the number of axes.
+_PRICES = {1: 0.1, 2: 0.17, 3: 0.35, 4: 0.55}
+# A kink that no element follows converges algebraically, which makes digits this many times dearer.
+_KINK_PRICE = 4
+
+
+class Level(NamedTuple):
+    """A finished solve: what it aimed at, its largest indicator, its estimated error, and the work of both parts."""
+
+    tolerance: float
+    reached: float
+    error: float
+    work: float
+    estimate_work: float
+
+
+@dataclass(frozen=True)
+class Effort:
+    """Chooses the tolerance of each solve. Work is in the units of `costs`, each about a second of one core."""
+
+    first_tolerance: float = 1e-4
+    first_in_one_variable: float = 1e-9
+    """There a slab costs so little that a rough solve would save nothing."""
+    last_tolerance: float = 1e-13
+    patience: float = 4.0
+    """A first march that is not half done after this work waits, while a coarse one covers the whole domain."""
+    coarse_tolerance: float = 1e-2
+    until_accepted: float = 100.0
+    """The work of a solve while there is no answer within `accept`."""
+    once_accepted: float = 10.0
+    """All further work, once there is one."""
+    plenty: float = 1e-8
+    """Below this error, each digit that an answer already has multiplies that work by `digit_discount`."""
+    digit_discount: float = 0.5
+    when_asked: float = 600.0
+    """The work of a solve towards `stop.error`."""
+    overrun: float = 1.5
+    """A solve is given up at this many times its allowance."""
+    least_digits: float = 2.0
+    """An accepted answer is solved again only for this many more digits, and any other for one."""
+    most_digits: tuple[float, float] = (5.0, 3.0)
+    """In one solve: with up to two axes, and with more. The price of a digit is not known well enough for more."""
+    price_trust: float = 0.75
+    """The share of the price of the last digits that is expected of the next, if that is above the usual."""
+
+    def allowance(self, error: float, accepted: bool, spent_since_accepted: float) -> float:
+        """Return the work that the next solve and its estimate may take by default."""
+        if not accepted:
+            return self.until_accepted
+        spare_digits = max(np.log10(self.plenty / error), 0.0)
+        return float(self.once_accepted * self.digit_discount**spare_digits - spent_since_accepted)
+
+    def price(self, level: Level, before: Level | None, axes: int, has_kink: bool) -> float:
+        """Return the power of ten by which a digit is expected to multiply the work."""
+        usual = _PRICES[axes] * (_KINK_PRICE if has_kink else 1)
+        if before is None or before.tolerance <= level.tolerance or level.work < self.patience / 8:
+            return usual
+        paid = np.log(level.work / before.work) / np.log(before.tolerance / level.tolerance)
+        return max(usual, self.price_trust * float(paid))
+
+    def digits(self, level: Level, price: float, allowance: float, goal: float | None, accepted: bool) -> float:
+        """Return how many digits the next solve should add, which is none if too few are affordable."""
+        affordable = np.log10(max(allowance, 0) / (level.work + level.estimate_work)) / price
+        if affordable < (self.least_digits if accepted and not goal else 1):
+            return 0.0
+        # One more than the goal needs, as errors follow tolerances only roughly.
+        wanted = 1 + np.log10(MARGIN * level.error / goal) if goal else np.inf
+        return float(max(min(affordable, wanted), 1))

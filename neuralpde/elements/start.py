@@ -1,0 +1,65 @@
+"""Where a solve starts, which decides the solution that it finds if there are several."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+from neuralpde.arrays import Array
+from neuralpde.elements import eigenmodes, indicators
+from neuralpde.elements.adaptive import revealed
+from neuralpde.elements.field import ElementField
+from neuralpde.elements.first_mesh import first_mesh
+from neuralpde.elements.newton import GaussNewton
+from neuralpde.elements.pseudo_time import Flow, PseudoTime, size_of
+from neuralpde.elements.slab_solve import solve_slab
+from neuralpde.elements.system import System
+from neuralpde.elements.task import Task
+from neuralpde.elements import costs
+from neuralpde.forms.solution import Solution
+
+# Another root has a residual below the first figure, and differs by more than the second.
+_ROOT, _DIFFERENT = 1e-2, 0.1
+_ANOTHER_ROOT = (
+    "The problem has another solution. This is the stable one that it settles to from rest; choose another with 'guess'."
+)
+
+
+class Start(NamedTuple):
+    slab: ElementField
+    constants: Array
+    sizes: Array
+    notes: tuple[str, ...] = ()
+
+
+def plain_start(task: Task, given: Solution | None) -> Start:
+    slab = first_mesh(task, given.field if given else None)
+    return Start(slab, given.constants if given else task.scales.constants, task.scales.sizes)
+
+
+def find_start(task: Task, given: Solution | None, pseudo_time: PseudoTime, newton: GaussNewton) -> Start:
+    """Start from a given solution or the user's guess; else from the nearest eigenmode, or where the flow settles."""
+    problem, structure, plain = task.problem, task.structure, plain_start(task, given)
+    is_chosen = given or task.base or any(each.guess is not None for each in problem.components)
+    if is_chosen or structure.linear or structure.march is not None or problem.data:
+        return plain
+    if costs.bytes_needed(problem, plain.slab) > task.memory:
+        return plain
+    slab = revealed(task, plain.slab)
+    if eigenmodes.is_eigenproblem(task):
+        solved = eigenmodes.nearest_mode(task, slab, newton)
+        return Start(solved.elements, solved.constants, solved.system.sizes) if solved else plain
+    if problem.constants or (problem.domain.time is not None and len(problem.domain.axes) > 1):
+        return plain
+    flow = pseudo_time.settle(task, slab, plain.sizes)
+    if not flow.at_rest:
+        return plain
+    notes = (_ANOTHER_ROOT,) if flow.was_unstable and _has_another_root(task, flow, newton) else ()
+    return Start(flow.elements, plain.constants, flow.sizes, notes)
+
+
+def _has_another_root(task: Task, flow: Flow, newton: GaussNewton) -> bool:
+    """Whether Newton's method alone, from the same start, ends somewhere else."""
+    system = System(task, task.first_guess(flow.elements), None, flow.sizes)
+    other = solve_slab(system, task.scales.constants, _ROOT**2, newton)
+    apart = replace(flow.elements, weights=other.elements.weights - flow.elements.weights)
+    is_root = other.minimum.converged and indicators.unmet(system, other.minimum.residual).max() < _ROOT
+    return bool(is_root and size_of(task, apart, indicators.sizes_of(system, flow.elements)) > _DIFFERENT)

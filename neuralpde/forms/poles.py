@@ -1,0 +1,103 @@
+"""Where a term stops being finite as the solution changes: at a zero of a denominator, or under a root or logarithm.
+
+An equation such as c'' = c/(K + c) has a second, unphysical root beyond its pole, which a long step can land on.
+"""
+
+from collections.abc import Callable, Iterator
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+import sympy
+from jaxtyping import Float
+
+from neuralpde.arrays import Array
+from neuralpde.forms.solution import Solution
+from neuralpde.geometry.place import scatter
+from neuralpde.language import nodes
+from neuralpde.problem.model import Term
+
+Paths = Callable[[sympy.Expr, Float[Array, " paths"]], Float[Array, " paths"]]
+"""Gives an expression at a share, from 0 to 1, of the way along each of some paths."""
+
+# A zero is found to 1e-12 of a path.
+_BISECTIONS = 40
+# At a pole, a term grows by the ratio of these two distances from it. At a removable one, as in sin(u)/u, it does not.
+_FAR, _NEAR, _BLOW_UP = 1e-7, 1e-10, 30.0
+_SAMPLE = 1024
+
+
+class Barrier(NamedTuple):
+    """The sign of `argument` must be kept, if that is a denominator's then only where `part` blows up."""
+
+    argument: sympy.Expr
+    part: sympy.Expr
+    is_denominator: bool
+
+
+@lru_cache(maxsize=256)
+def barriers_of(expression: sympy.Expr) -> tuple[Barrier, ...]:
+    """Return the barriers that depend on the solution or a `fit` constant, at the point itself."""
+    return tuple(
+        Barrier(argument, part, is_denominator)
+        for part in sympy.Add.make_args(expression)
+        if not nodes.leaves(part, nodes.NONLOCAL)
+        for argument, is_denominator in dict.fromkeys(_arguments(part))
+        if nodes.leaves(argument, (nodes.Jet, nodes.Constant))
+    )
+
+
+def crossings(barrier: Barrier, along: Paths, count: int) -> Float[Array, " paths"]:
+    """Return the share of each path at which it crosses a barrier, and infinity where its ends are on one side."""
+    low, high = np.zeros(count), np.ones(count)
+    side = np.sign(along(barrier.argument, low))
+    crosses = side * np.sign(along(barrier.argument, high)) < 0
+    if not crosses.any():
+        return np.full(count, np.inf)
+    for _ in range(_BISECTIONS):
+        middle = (low + high) / 2
+        before = np.sign(along(barrier.argument, middle)) == side
+        low, high = np.where(before, middle, low), np.where(before, high, middle)
+    if barrier.is_denominator:
+        far, near = (np.abs(along(barrier.part, low - distance)) for distance in (_FAR, _NEAR))
+        crosses &= near > _BLOW_UP * far
+    else:
+        crosses &= side > 0
+    return np.where(crosses, low, np.inf)
+
+
+def term_with_pole(solution: Solution) -> Term | None:
+    """Return an equation that has a pole between two points of a solution, which then does not solve it."""
+    for term in (each for each in solution.problem.terms if not each.place.codimension):
+        for barrier in (each for each in barriers_of(term.residual) if each.is_denominator):
+            if _straddles(solution, barrier, scatter(term.place, _SAMPLE).coordinates):
+                return term
+    return None
+
+
+def _straddles(solution: Solution, barrier: Barrier, points: Float[Array, "points axes"]) -> bool:
+    values = solution.evaluate(barrier.argument, points)
+    start, end = points[[np.argmax(values)]], points[[np.argmin(values)]]
+
+    def along(expression: sympy.Expr, share: Array) -> Array:
+        return solution.evaluate(expression, start + share[:, None] * (end - start))
+
+    return bool(np.isfinite(crossings(barrier, along, 1)).any())
+
+
+def _arguments(part: sympy.Basic) -> Iterator[tuple[sympy.Expr, bool]]:
+    """Yield each denominator and each argument of a root or logarithm. Within a `where`, its test guards them."""
+    if isinstance(part, sympy.Piecewise):
+        return
+    if isinstance(part, sympy.log):
+        yield part.args[0], False
+    elif isinstance(part, sympy.tan):
+        yield sympy.cos(part.args[0]), True
+    elif part.is_Pow:
+        base, exponent = part.args
+        is_whole = exponent.is_Number and float(exponent).is_integer()
+        if not is_whole or exponent < 0:
+            # An even power has the same zeros, but no change of sign to show them.
+            yield base, is_whole
+    for argument in part.args:
+        yield from _arguments(argument)
