@@ -17,6 +17,7 @@ from neuralpde.elements.linalg.factor import Factor
 from neuralpde.elements.marking import splittable, worst_within
 from neuralpde.elements.newton import GaussNewton
 from neuralpde.elements.pseudo_time import size_of
+from neuralpde.elements.sensitivities import with_values
 from neuralpde.elements.slab_solve import Solved, solve_slab
 from neuralpde.elements.system import System
 from neuralpde.elements.task import Task
@@ -69,8 +70,7 @@ def nearest_mode(task: Task, elements: ElementField, newton: GaussNewton) -> Sol
 
 def _is_homogeneous(term: Term, task: Task) -> bool:
     # Any value will do but a special one, such as zero.
-    value = sympy.Float(task.problem.constants[0].guess or np.euler_gamma)
-    held = calculus.substitute(term.residual, {nodes.Constant(0): value})
+    held = with_values(term, np.array([task.problem.constants[0].guess or np.euler_gamma])).residual
     at_zero = calculus.replace_leaves(held, lambda node: sympy.S.Zero if isinstance(node, nodes.Jet) else None)
     empty = {node: sympy.S.Zero for node in nodes.leaves(at_zero, nodes.NONLOCAL) if nodes.operand(node).is_zero}
     return bool(calculus.substitute(at_zero, empty).is_zero) and form_of(held).is_linear

@@ -101,7 +101,9 @@ def estimate(task: Task, adaptive: AdaptiveSolve, newton: GaussNewton) -> Estima
         least = after * probe.mode.ratio
     found = {name: Gap(*np.maximum(missed * np.array(each), least)) for name, each in found.items()}
     worst_term = max(by_term, key=by_term.__getitem__)
-    return Estimate(solution, improved, done, found, after, stalls, worst_term, rough, converged, probe, spread, work, missed)
+    return Estimate(
+        solution, improved, done, found, after, stalls, worst_term, rough, converged, probe, spread, work, missed
+    )
 
 
 def element_grid(problem: Problem, elements: ElementField) -> Grid:

@@ -44,6 +44,8 @@ _TRIAL_GROWTH, _TRIAL_WORK = 5.0, 1.0
 _RESERVE = 2.0
 # With more elements than this, the start would cost more than the search.
 _MOST_START_ELEMENTS = 400
+# A start that leaves less than this share of the data's spread needs no rival.
+_EXPLAINED = 0.3
 
 
 class Trial(NamedTuple):
@@ -71,6 +73,8 @@ class Fit:
             started = yield from self._start()
             if started is None:
                 return None
+            if started.solve.trouble:
+                return self._unfinished(started.constants, Answer(started.solve, None))
             trial, first = started, 0
         for iteration in range(first, self.fitting.most_iterations):
             state = {"fit": {"solve": trial.solve.save(), "constants": trial.constants, "iteration": iteration}}
@@ -96,17 +100,17 @@ class Fit:
         task, start = self.joint.task, plain_start(self.joint.task, self.joint.request.start)
         if leaves_freedom(held(task, start.constants)):
             return None
-        trials, field = [], None
+        budget, field, trials = self.joint.effort.until_accepted, None, []
         if len(start.slab) <= _MOST_START_ELEMENTS and costs.bytes_needed(task.problem, start.slab) <= task.memory:
             rough = AdaptiveSolve(self.fitting.start_tolerance, start.slab, start.constants, start.sizes)
             steps = self.joint.to_end(State(rough, self.fitting.start_work, is_first=False))
             rough = (yield from self._reported(steps, None, {})).adaptive
             field = None if rough.trouble else rough.done
-            trials.append((yield from self._trial(rough.constants, field, self.joint.effort.until_accepted, {})))
-        budget = self._budget_after(trials[0]) if trials and trials[0].loss < np.inf else None
-        trials.append((yield from self._trial(start.constants, field, budget or self.joint.effort.until_accepted, {})))
+            trials.append((yield from self._trial(rough.constants, field, budget, {})))
+        if not trials or trials[0].loss > _EXPLAINED**2 * np.sum(spreads_of(task) ** 2):
+            trials.append((yield from self._trial(start.constants, field, budget, {})))
         best = min(trials, key=lambda each: each.loss)
-        return best if best.loss < np.inf else None
+        return best if best.loss < np.inf or best.solve.limit == "time" else None
 
     def _descend(self, trial: Trial, slopes: Sensitivities, state: Record) -> Generator[Progress, None, Trial | None]:
         for damping in self.fitting.dampings:
@@ -120,7 +124,9 @@ class Fit:
         self, constants: Constants, near: ElementField | None, budget: float, state: Record
     ) -> Generator[Progress, None, Trial]:
         forward, first = self._forward(constants, near)
-        ended = yield from self._reported(forward.to_end(replace(first, budget=budget, is_first=False)), constants, state)
+        ended = yield from self._reported(
+            forward.to_end(replace(first, budget=budget, is_first=False)), constants, state
+        )
         return self._judged(constants, ended.adaptive)
 
     def _judged(self, constants: Constants, solve: AdaptiveSolve) -> Trial:
@@ -135,9 +141,13 @@ class Fit:
         request = replace(self.joint.request, problem=task.problem, scales=task.scales, enough=lambda found: False)
         forward = replace(self.joint, task=task, request=request)
         on_branch = task.structure.march is None and not task.structure.linear
-        return forward, forward.first_state(first_mesh(task, near if on_branch else None), NO_CONSTANTS, task.scales.sizes)
+        return forward, forward.first_state(
+            first_mesh(task, near if on_branch else None), NO_CONSTANTS, task.scales.sizes
+        )
 
-    def _finished(self, trial: Trial, slopes: Sensitivities, state: Record) -> Generator[Progress, None, Assessment | None]:
+    def _finished(
+        self, trial: Trial, slopes: Sensitivities, state: Record
+    ) -> Generator[Progress, None, Assessment | None]:
         """Solve in full for the constants found, and take the last small step by the sensitivities."""
         forward, first = self._forward(trial.constants, trial.solve.done)
         answer = yield from self._reported(forward.run(first), trial.constants, state)
@@ -151,7 +161,9 @@ class Fit:
         assessment = forward.assessment(answer._replace(estimate=fitted))
         if assessment.fault or self._is_within(self.fitting.settled, slopes, step, trial):
             return assessment
-        cause = "Raise 'stop.seconds'." if self.joint.pace.work_left < _RESERVE * slopes.work else "Give better guesses."
+        cause = (
+            "Raise 'stop.seconds'." if self.joint.pace.work_left < _RESERVE * slopes.work else "Give better guesses."
+        )
         return replace(assessment, fault=Fault("unverified", f"The search for the constants did not converge. {cause}"))
 
     def _stepped(

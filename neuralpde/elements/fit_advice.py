@@ -16,6 +16,8 @@ _ABOVE_STATED, _ABOVE_CLEAN = 1.5, 1e-6
 _ALIKE, _ALIKE_DEVIATIONS = 0.5, 3.0
 # A constant is hardly identified at this relative standard error, and two are hardly told apart at this correlation.
 _VAGUE, _ENTANGLED = 0.5, 0.999
+# Uneven noise is worth a remark once it widens a standard error by this factor.
+_UNEVEN = 1.4
 
 
 def unidentified(names: Sequence[str]) -> str:
@@ -51,6 +53,16 @@ def about_noise(noise: Noise, fitted: Mapping[str, float]) -> Iterator[str]:
         if error is not None and error > _VAGUE * abs(fitted[name]) and name not in noise.resting:
             yield f"The data hardly identify '{name}': its standard error is {error:.2g}."
     errors = np.sqrt(noise.covariance.diagonal())
+    uneven = [
+        f"{wider:.2g} for '{name}'"
+        for (name, usual), wider in zip(noise.standard_errors.items(), errors, strict=True)
+        if is_notable and usual and wider > _UNEVEN * usual
+    ]
+    if uneven:
+        yield (
+            f"The noise looks uneven, which would raise the standard errors to {' and '.join(uneven)}. "
+            "Give each measurement its 'sigma' for a better fit."
+        )
     for (i, first), (j, second) in combinations(enumerate(fitted), 2):
         if (is_notable or noise.stated) and abs(noise.covariance[i, j]) > _ENTANGLED * errors[i] * errors[j]:
             yield f"The fit is ill conditioned: the data hardly tell a change of '{first}' from one of '{second}'."

@@ -21,8 +21,9 @@ _CLEAN = 1e-12
 class Noise:
     """`misfit` is the root of the reduced chi-square, and is in units of the stated errors if `stated`.
 
-    `correlation` is that of neighbouring misfits, and `covariance` that of the constants. `resting` has the bound of
-    each constant that rests on one. `perturbed` are solutions moved by the noise, and `gaps` what that makes uncertain.
+    `correlation` is that of neighbouring misfits, and `resting` has the bound of each constant that rests on one.
+    `standard_errors` are the usual ones, for even noise. `covariance` is widened where the misfits show uneven noise.
+    `perturbed` are solutions moved by the noise, and `gaps` what that makes uncertain.
     """
 
     standard_errors: dict[str, float | None]
@@ -53,18 +54,16 @@ class Noise:
         freedom, stated = len(misfits) - len(problem.constants), all(each.sigma is not None for each in problem.data)
         misfit = float(np.sqrt(misfits @ misfits / freedom)) if freedom > 0 else 0.0
         correlation = float(misfits[1:] @ misfits[:-1] / (misfits @ misfits)) if misfit else 0.0
-        noise = cls({}, response @ response.T, misfit, freedom, stated, correlation, resting)
-        covariance = noise.level**2 * noise.covariance
-        if not stated:
-            # White's sandwich stays right when the noise varies from point to point. It is erratic, so take the larger.
-            scattered = response * misfits * np.sqrt(len(misfits) / max(freedom, 1))
-            plain, robust = covariance.diagonal(), np.sum(scattered**2, axis=1)
-            widening = np.sqrt(np.maximum(robust / np.where(plain > 0, plain, 1.0), 1.0))
-            covariance = covariance * widening * widening[:, None]
-        errors = np.sqrt(covariance.diagonal()).tolist()
-        known = stated or freedom > 0
-        by_name = {each.name: error if known else None for each, error in zip(problem.constants, errors, strict=True)}
-        return replace(noise, standard_errors=by_name, covariance=covariance)
+        level = max(misfit, 1.0) if stated else misfit
+        covariance = level**2 * response @ response.T
+        errors = np.sqrt(covariance.diagonal())
+        # White's sandwich stays right when the noise varies from point to point and no `sigma` says how.
+        sandwich = np.linalg.norm(response * misfits, axis=1) * np.sqrt(len(misfits) / max(freedom, 1))
+        widening = np.maximum(sandwich * (not stated) / np.where(errors > 0, errors, 1.0), 1.0)
+        names = [each.name for each in problem.constants]
+        by_name = dict(zip(names, errors.tolist(), strict=True)) if stated or freedom > 0 else dict.fromkeys(names)
+        covariance = covariance * widening * widening[:, None]
+        return cls(by_name, covariance, misfit, freedom, stated, correlation, resting)
 
     def moving(self, solution: Solution, perturbed: list[Solution], grid: Grid, scales: Scales) -> "Noise":
         """Add solutions whose changes, in root sum of squares, are the standard error of any number."""

@@ -39,7 +39,9 @@ class Observations:
         self.slab, self.quadrature_settings = slab, quadrature_settings
         errors = [errors_of(each) for each in problem.data]
         # Together they weigh about as much as one condition, and among themselves as their errors say.
-        worth = [np.sum((spread_of(each.values) / error) ** 2) for each, error in zip(problem.data, errors, strict=True)]
+        worth = [
+            np.sum((spread_of(each.values) / error) ** 2) for each, error in zip(problem.data, errors, strict=True)
+        ]
         self.per_error = 1 / np.sqrt(sum(worth))
         self.groups = [
             self._measured(each, self.per_error / error) for each, error in zip(problem.data, errors, strict=True)

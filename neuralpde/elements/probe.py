@@ -30,7 +30,7 @@ from neuralpde.problem.model import Problem, Shortage
 _HARMLESS, _ILL_CONDITIONED, _SETTLED, _SINGULAR = 30.0, 1e6, 0.02, 1e11
 # Elements are halved this often towards an edge that lacks conditions, and the first slab is cut to this share.
 _LAYERS, _INSTANT = 6, 1e-8
-# A mode is rough if its highest degrees have this share of its weights.
+# A mode is rough if the highest third of its degrees have this share of its weights.
 _ROUGH = 0.03
 # The factor's ridge matters once it is this share of the smallest eigenvalue.
 _RIDGE_SHARE = 1e-6
@@ -79,7 +79,7 @@ def probe_slab(solved: Solved, slab: int) -> Probe:
         found = found._replace(ratio=found.ratio * solved.system.observations.emphasis)
     system, basis = solved.system, solved.elements.basis
     weights = system.unpack(found.vector)[0] / system.sizes[:, None]
-    is_rough = bool(basis.tails(weights).max() > _ROUGH * np.abs(weights).max())
+    is_rough = bool(np.abs(weights[:, :, 2 * basis.size // 3 :]).max() > _ROUGH * np.abs(weights).max())
     is_system = basis.dimension == 1 and weights.shape[1] > 1 and not system.task.problem.shortages
     return Probe(found, slab, differentiates=is_system and is_rough)
 
@@ -176,9 +176,8 @@ def explain(problem: Problem, probe: Probe) -> str:
             f"{found.ratio:.0e} times in {name}, most of all near {where}. Look for a resonance, an equation that "
             "repeats another, or growth over too many decades."
         )
-    return (
-        f"The problem has many solutions: {name} is free, most of all near {where}. {_missing(problem, probe, profile)}"
-    )
+    missing = _missing(problem, probe, profile)
+    return f"The problem has many solutions: {name} is free, most of all near {where}. {missing}"
 
 
 def _missing(problem: Problem, probe: Probe, profile: Array) -> str:
@@ -189,7 +188,9 @@ def _missing(problem: Problem, probe: Probe, profile: Array) -> str:
         share = (values - variable.lower) / (variable.upper - variable.lower)
         for end, near in ((variable.lower, share < _RIM), (variable.upper, share > 1 - _RIM)):
             elsewhere = profile[np.abs(share - 0.5) < 0.25].max(initial=0)
-            if not variable.periodic and profile[near].max(initial=0) > max(_OF_PEAK * profile.max(), _OF_MIDDLE * elsewhere):
+            if not variable.periodic and profile[near].max(initial=0) > max(
+                _OF_PEAK * profile.max(), _OF_MIDDLE * elsewhere
+            ):
                 edges.append(f"{variable.name} = {end:.6g}")
     if edges:
         return f"A condition on {' or '.join(edges)} is probably missing."

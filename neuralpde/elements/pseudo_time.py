@@ -118,7 +118,7 @@ class PseudoTime:
         )
 
     def _least_stable(self, system: System, factor: Factor, mode: Array, rate: float) -> tuple[Array, float]:
-        """Return the mode of J v + growth M v = 0 whose growth is nearest to the rate, of unit size, and that growth."""
+        """Return the unit mode of J v + growth M v = 0 whose growth is nearest to the rate, and that growth."""
         for _ in range(self.iterations):
             before = times_mass(system, mode)
             mode = factor.matrix.unscale(factor.step(-before)[0])

@@ -1,6 +1,7 @@
 """A problem with its `fit` constants held, and how its solution and the data's misfits change with them."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import sympy
@@ -19,6 +20,7 @@ from neuralpde.forms.scales import find_scales, rms
 from neuralpde.forms.solution import Solution
 from neuralpde.forms.structure import find_structure
 from neuralpde.language import calculus, nodes
+from neuralpde.problem.model import Term
 
 Constants = Float[Array, " constants"]
 NO_CONSTANTS = np.zeros(0)
@@ -47,10 +49,19 @@ class Sensitivities:
 
 def held(task: Task, constants: Constants) -> Task:
     """Return the task of solving the equations for these constants, without the data."""
-    values = {nodes.Constant(index): sympy.Float(value) for index, value in enumerate(constants.tolist())}
-    terms = tuple(replace(term, residual=calculus.substitute(term.residual, values)) for term in task.problem.terms)
+    terms = tuple(with_values(term, constants) for term in task.problem.terms)
     problem = replace(task.problem, terms=terms, constants=(), data=())
     return replace(task, problem=problem, structure=find_structure(problem), scales=find_scales(problem))
+
+
+def with_values(term: Term, constants: Constants) -> Term:
+    def rule(node: Any) -> sympy.Basic | None:
+        if isinstance(node, nodes.Caputo):
+            derivative, order = (calculus.replace_leaves(each, rule) for each in (node.derivative, node.order))
+            return nodes.Leaf(replace(node, derivative=derivative, order=order))
+        return sympy.Float(constants[node.index]) if isinstance(node, nodes.Constant) else None
+
+    return replace(term, residual=calculus.replace_leaves(term.residual, rule))
 
 
 def misfits_of(solution: Solution) -> Float[Array, " measurements"]:

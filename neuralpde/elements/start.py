@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from neuralpde.arrays import Array
-from neuralpde.elements import eigenmodes, indicators
+from neuralpde.elements import costs, eigenmodes, indicators
 from neuralpde.elements.adaptive import revealed
 from neuralpde.elements.field import ElementField
 from neuralpde.elements.first_mesh import first_mesh
@@ -13,13 +13,12 @@ from neuralpde.elements.pseudo_time import Flow, PseudoTime, size_of
 from neuralpde.elements.slab_solve import solve_slab
 from neuralpde.elements.system import System
 from neuralpde.elements.task import Task
-from neuralpde.elements import costs
 from neuralpde.forms.solution import Solution
 
 # Another root has a residual below the first figure, and differs by more than the second.
 _ROOT, _DIFFERENT = 1e-2, 0.1
 _ANOTHER_ROOT = (
-    "The problem has another solution. This is the stable one that it settles to from rest; choose another with 'guess'."
+    "The problem has another solution. This is the stable one, reached from rest; choose another with 'guess'."
 )
 
 
