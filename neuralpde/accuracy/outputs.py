@@ -10,6 +10,7 @@ import numpy as np
 from neuralpde.accuracy.assessment import Assessment, Reached
 from neuralpde.accuracy.sizes import Sizes
 from neuralpde.arrays import Array, Namespace, Record
+from neuralpde.forms.breaks import all_breaks
 from neuralpde.forms.field import Field, Jets, Layout
 from neuralpde.forms.integrals import FINEST_TOLERANCE, Integrator
 from neuralpde.forms.scope import Scope
@@ -27,8 +28,8 @@ _SLACK = 1e-12
 class Output(NamedTuple):
     """`value` is None if it needs a time that was never reached. `size` is that of its expression over the region.
 
-    Its error has three parts: what the `field` leaves, the `quadrature`'s own, and the `noise` in measurements. The
-    first is None where it is not known.
+    Its error has four parts: what the `field` leaves, the `quadrature`'s own, the `noise` in measurements, and
+    `rounding`. The first is None where it is not known.
     """
 
     value: float | None
@@ -36,13 +37,13 @@ class Output(NamedTuple):
     field: float | None = None
     quadrature: float = 0.0
     noise: float = 0.0
+    rounding: float = 0.0
 
     @property
     def error(self) -> float | None:
         if self.value is None or self.field is None:
             return None
-        rounding = _ROUNDING_OF_SIZE * self.size + _ROUNDING_OF_VALUE * abs(self.value)
-        error = float(np.hypot(self.field + self.quadrature + rounding, self.noise))
+        error = float(np.hypot(self.field + self.quadrature + self.rounding, self.noise))
         return error if np.isfinite(error) else np.inf
 
     def is_near_zero(self, accept: float) -> bool:
@@ -93,6 +94,7 @@ def _measured(
     centre = (problem.domain.lower + problem.domain.upper)[None] / 2
     floor = cache(lambda node: _ROUNDING_OF_SIZE * sizes.of(Leaf(node)))
     tolerance = float(np.clip(tolerance, FINEST_TOLERANCE, _COARSEST_TOLERANCE))
+    blur = all_breaks(problem, problem.domain.time).blur if problem.outputs else 0.0
     found: dict[str, tuple[list[float] | None, Output]] = {}
     for name, expression in problem.outputs.items():
         layout = Layout.of(meshed.field, problem.domain)
@@ -102,7 +104,9 @@ def _measured(
         except _NotReached:
             found[name] = None, Output(None)
         else:
-            output = Output(float(values[0, 0]), sizes.of(expression), quadrature=float(errors[0]))
+            value, size = float(values[0, 0]), sizes.of(expression)
+            rounding = _ROUNDING_OF_SIZE * size + (_ROUNDING_OF_VALUE + blur) * abs(value)
+            output = Output(value, size, quadrature=float(errors[0]), rounding=rounding)
             found[name] = values[:, 0].tolist(), output
     return found
 

@@ -51,13 +51,13 @@ def find_structure(problem: Problem) -> Structure:
         if problem.data and component.of:
             orders[index, list(component.of)] = np.maximum(orders[index, list(component.of)], 2)
     march, origin = _march(problem)
-    breaks, unlisted = all_breaks(problem, march)
+    breaks, unlisted, _ = all_breaks(problem, march)
     return Structure(orders, breaks, linear, local, free_boundary, march, origin, NarrowSources(problem), unlisted)
 
 
 def find_breaks(problem: Problem) -> list[Array]:
     """Return, for each column, its ends and the values between at which the solution may be rough."""
-    return all_breaks(problem, problem.domain.time)[0]
+    return all_breaks(problem, problem.domain.time).values
 
 
 def derivative_orders(problem: Problem) -> Array:

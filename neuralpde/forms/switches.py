@@ -18,6 +18,9 @@ MOST_CHANGES = 100_000
 
 # Each round of the search cuts the undecided intervals into this many, and the rounds take them down to rounding.
 _SECTIONS, _ROUNDS = 16, 15
+FINEST = float(_SECTIONS**-_ROUNDS)
+"""The share of the interval to which a change is located, where rounding allows."""
+
 # A row is smooth if the piece before it, carried on, predicts the next piece to this share of the table's range.
 _SMOOTH_ROW = 1e-7
 
