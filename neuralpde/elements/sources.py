@@ -6,7 +6,7 @@ from neuralpde.accuracy.assessment import Fault
 from neuralpde.arrays import Array
 from neuralpde.elements import mesh, slabs
 from neuralpde.elements.field import ElementField
-from neuralpde.elements.system import Task
+from neuralpde.elements.task import Task
 
 
 def revealed(task: Task, slab: ElementField, most: float) -> ElementField:

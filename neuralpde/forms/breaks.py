@@ -96,8 +96,13 @@ def _column_of(switch: Switch) -> int | None:
 def _affordable(switch: Switch, axes: int, march: int | None) -> Switch:
     if not switch.of_table or switch.levels is None:
         return switch
+    return replace(switch, levels=switch.levels[: most_rows(axes, march)])
+
+
+def most_rows(axes: int, march: int | None) -> int:
+    """Return how many of a table's rough rows become breaks."""
     crowding = 0 if axes == 1 else axes - 1 if march is not None else axes
-    return replace(switch, levels=switch.levels[: _MOST_ROWS.get(crowding, _MOST_ROWS_BEYOND)])
+    return _MOST_ROWS.get(crowding, _MOST_ROWS_BEYOND)
 
 
 def _distinct(values: Array, axis: Axis) -> Array:

@@ -23,6 +23,7 @@ _SMOOTH_DEGREE = 16
 _KINDS = {
     "sum": ("forms.field", "Summed"),
     "elements": ("elements.field", "ElementField"),
+    "separated": ("elements.galerkin.field", "SeparatedField"),
     "network": ("networks.models.field", "NetworkField"),
 }
 

@@ -20,7 +20,7 @@ from jaxtyping import Bool, Float
 from neuralpde.arrays import Array
 from neuralpde.forms.intervals import Interval, enclose
 from neuralpde.forms.known import is_function_of, read_by
-from neuralpde.forms.switches import switches_in
+from neuralpde.forms.switches import rough_rows, switches_in
 from neuralpde.geometry.rules import gauss, lattice
 from neuralpde.language import algebra, nodes
 from neuralpde.language.evaluate import evaluate
@@ -56,11 +56,16 @@ class NarrowFeatures:
     """The narrow features that an expression may have, within the box from `lower` to `upper` of some `variables`.
 
     Parts that read anything else, such as the solution, are passed over. So are tests of one variable alone, whose
-    changes `switches.changes` lists, and poles, whose slow tails every sample sees.
+    changes `switches.changes` lists, tables of one variable with at most `listed_rows` rough rows, which it lists too,
+    and poles, whose slow tails every sample sees.
     """
 
-    def __init__(self, expression: sympy.Basic, variables: Sequence[Any], lower: Array, upper: Array) -> None:
-        self._searches = [_Search(sign, variables, lower, upper) for sign in _signs(expression, tuple(variables))]
+    def __init__(
+        self, expression: sympy.Basic, variables: Sequence[Any], lower: Array, upper: Array, listed_rows: float = np.inf
+    ) -> None:
+        self._searches = [
+            _Search(sign, variables, lower, upper) for sign in _signs(expression, tuple(variables), listed_rows)
+        ]
 
     def __bool__(self) -> bool:
         return bool(self._searches)
@@ -78,9 +83,12 @@ class NarrowFeatures:
 
 
 @lru_cache(maxsize=512)
-def _signs(expression: sympy.Basic, variables: tuple[Any, ...]) -> tuple[_Sign, ...]:
+def _signs(expression: sympy.Basic, variables: tuple[Any, ...], listed_rows: float) -> tuple[_Sign, ...]:
     parts = sorted(expression.atoms(sympy.Function, sympy.Pow), key=sympy.default_sort_key)
     found = [sign for part in parts for sign in _signs_of(part, variables)]
+    for table in (part for part in parts if isinstance(part, nodes.Interpolate)):
+        if len(read_by(table)) > 1 or len(rough_rows(table.args[0].node)) > listed_rows:
+            found += _signs_of_table(table)
     tests = [each.argument for each in switches_in(expression) if each.levels == (0.0,)]
     tests = [each for each in tests if is_function_of(each, variables)]
     found += [_Sign(side * each, True) for each in tests for side in (1, -1) if len(read_by(each)) > 1]
@@ -112,8 +120,11 @@ def _signs_of(part: sympy.Expr, variables: tuple[Any, ...]) -> Iterator[_Sign]:
         yield _Sign(-log(1 + argument**2))
     elif part.is_Pow and not 0 <= part.exp <= _HIGH_POWER:
         yield _Sign(part.exp * log(size(argument)))
-    elif isinstance(part, nodes.Interpolate) and (extent := np.ptp(argument.node.coefficients[-1])) > 0:
-        value = nodes.Interpolate(*part.args[:2], 0) * float(_SEEN / (_TABLE_SHARE * extent))
+
+
+def _signs_of_table(call: sympy.Expr) -> Iterator[_Sign]:
+    if (extent := np.ptp(call.args[0].node.coefficients[-1])) > 0:
+        value = nodes.Interpolate(*call.args[:2], 0) * float(_SEEN / (_TABLE_SHARE * extent))
         yield from (_Sign(side * value, depth=np.inf) for side in (1, -1))
 
 

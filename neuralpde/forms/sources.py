@@ -7,6 +7,7 @@ import sympy
 from jaxtyping import Bool
 
 from neuralpde.arrays import Array
+from neuralpde.forms.breaks import most_rows
 from neuralpde.forms.narrow import Corners, NarrowFeatures
 from neuralpde.language import nodes
 from neuralpde.language.calculus import every_node
@@ -16,13 +17,14 @@ from neuralpde.problem.model import Problem, Term
 class NarrowSources:
     """The narrow features of a problem's equations and conditions. It is false if there can be none."""
 
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: Problem, march: int | None = None) -> None:
         self.domain = domain = problem.domain
         variables = [nodes.Coordinate(column) for column in range(len(domain.axes))]
+        rows = most_rows(len(domain.axes), march)
         self._terms: list[tuple[Term, NarrowFeatures]] = []
         for term in problem.terms:
-            whole = _flattened(domain.lower[None], domain.upper[None], dict(term.place.pinned))
-            if features := NarrowFeatures(_with_operands(term.residual), variables, whole[0][0], whole[1][0]):
+            lower, upper = _flattened(domain.lower[None], domain.upper[None], dict(term.place.pinned))
+            if features := NarrowFeatures(_with_operands(term.residual), variables, lower[0], upper[0], rows):
                 self._terms.append((term, features))
 
     def __bool__(self) -> bool:

@@ -52,7 +52,9 @@ def find_structure(problem: Problem) -> Structure:
             orders[index, list(component.of)] = np.maximum(orders[index, list(component.of)], 2)
     march, origin = _march(problem)
     breaks, unlisted, _ = all_breaks(problem, march)
-    return Structure(orders, breaks, linear, local, free_boundary, march, origin, NarrowSources(problem), unlisted)
+    return Structure(
+        orders, breaks, linear, local, free_boundary, march, origin, NarrowSources(problem, march), unlisted
+    )
 
 
 def find_breaks(problem: Problem) -> list[Array]:

@@ -71,7 +71,7 @@ def switches_in(expression: sympy.Basic) -> tuple[Switch, ...]:
     found += [Switch(each.args[0], None) for each in expression.atoms(sympy.floor, sympy.ceiling)]
     found += [Switch(each.args[0] / each.args[1], None) for each in expression.atoms(sympy.Mod)]
     for call in expression.atoms(nodes.Interpolate):
-        if rows := _rough_rows(call.args[0].node):
+        if rows := rough_rows(call.args[0].node):
             found.append(Switch(call.args[1], rows, jumps=False, of_table=True))
     return tuple(sorted(set(found), key=lambda each: (sympy.default_sort_key(each.argument), str(each.levels))))
 
@@ -122,7 +122,7 @@ def changes(switch: Switch, lower: float, upper: float) -> Changes:
     return Changes(np.unique(found[differ(before, after) & ~np.isnan(before + after)]), True)
 
 
-def _rough_rows(table: nodes.Table) -> tuple[float, ...]:
+def rough_rows(table: nodes.Table) -> tuple[float, ...]:
     """Return the inner knots at which a table does not go on as the same polynomial, the roughest first."""
     knots, widths = table.knots, np.diff(table.knots)
     reach = np.minimum(widths[:-1], widths[1:]) * np.array([[-1], [-0.5], [0], [0.5], [1]])
