@@ -51,7 +51,7 @@ def train_network(
 
     `resume` is a `Progress.state()` of the same problem and settings, and gives the same bits as an unbroken run.
     `start` gives the first weights, and the first values of the `fit` constants that it shares with this problem.
-    `should_stop` is asked after each report, and ends the run there.
+    `should_stop` is asked before the first step, which compiles, and after each report. It ends the run there.
     """
     prepare_jax()
     field = None if resume is None else NetworkField.load(resume["field"])
@@ -75,6 +75,8 @@ def train_network(
     def save(state: State) -> Record:
         return {"field": objective.field.save(), "state": state.save()}
 
+    if len(state.ended) < len(stages.stages) and agreed(should_stop()):
+        return Trained(objective.solution(state.weights), False, _method(stages, end_stage(state, "stopped")))
     for number, reached in stages.run(state):
         state = reached
         done = 1.0 if len(state.ended) > number else state.step / stages.optimizers[number].steps
@@ -99,7 +101,8 @@ def _fitted_to_guesses(
 ) -> NetworkField:
     """Return the network after a short fit to each `guess`, which picks among the solutions of a nonlinear problem."""
     guesses = {n: each.guess for n, each in enumerate(problem.components) if each.guess is not None}
-    if not any(leaves(guess, Coordinate) or not settings.scaling for guess in guesses.values()):
+    needs_fitting = any(leaves(guess, Coordinate) or not settings.scaling for guess in guesses.values())
+    if not needs_fitting or agreed(should_stop()):
         return field
     source = problem.terms[0].source
     terms = tuple(Term(Leaf(Jet(n)) - guess, problem.inside, "equation", "", source) for n, guess in guesses.items())

@@ -126,7 +126,9 @@ def test_a_default_budget_stops_on_a_stall_and_a_caller_can_stop_sooner():
     (stage,) = train(impossible).method["optimizer"]
     assert stage["stopped"] == "stalled"
     assert stage["taken"] < stage["steps"]
-    assert train(should_stop=lambda: True).method["optimizer"][0]["taken"] == 1
+    for steps in (0, 2):
+        answers = iter([False] * steps + [True])
+        assert train(should_stop=answers.__next__).method["optimizer"][0]["taken"] == steps
 
 
 def test_a_diverged_run_keeps_its_last_finite_weights():

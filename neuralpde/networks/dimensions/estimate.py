@@ -53,6 +53,8 @@ def estimate_errors(solution: Solution, settings: Settings, scales: Scales, cloc
     problem, rng = solution.problem, np.random.default_rng([settings.seed, 5])
     unknowns: dict[str, float | None] = dict.fromkeys(unknown.name for unknown in problem.unknowns)
     outputs: dict[str, float | None] = dict.fromkeys(problem.outputs)
+    if clock.is_up:
+        return PathEstimate(unknowns, outputs, _NO_TIME)
     try:
         walker = Walker(solution, rng, clock)
         miss = worst_miss(solution, scales, np.random.default_rng([settings.seed, 8]))
