@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from neuralpde.accuracy.assessment import Assessment
+from neuralpde.accuracy.outputs import outputs_of
 from neuralpde.accuracy.verdict import MARGIN
 from neuralpde.arrays import Array, Record
 from neuralpde.elements import costs, slabs
@@ -36,13 +37,16 @@ _OVERSHOOT = 3.0
 _AMPLIFIED = 1e4
 # Under a time limit, a first march waits for a coarse one after this share of the time.
 _TIME_PATIENCE = 0.15
+# The outputs of a field whose error is below this share of `accept` do not decide whether to go on.
+_SAFE = 1e-6
 
 
 class Answer(NamedTuple):
-    """A solve, and its estimate if the limits left room for one."""
+    """A solve, its estimate if the limits left room for one, and the worst relative error of an output."""
 
     adaptive: AdaptiveSolve
     estimate: Estimate | None
+    output_error: float = 0.0
 
     @property
     def error(self) -> float:
@@ -176,7 +180,14 @@ class Continuation:
         if adaptive.trouble == "limit" or (adaptive.trouble and (state.best or state.waiting)):
             return Answer(adaptive, None)
         found = self._estimate(adaptive)
-        return Answer(adaptive, found).cut_short("" if found else "time")
+        answer = Answer(adaptive, found).cut_short("" if found else "time")
+        if not (self.task.problem.outputs and _SAFE * self.request.accept < answer.error < self.request.accept):
+            return answer
+        with self.request.clock.phase("estimate"):
+            outputs = outputs_of(self.assessment(answer)).values()
+        # Finer elements would do nothing for the other parts of an output's error.
+        errors = [each._replace(quadrature=0.0, noise=0.0).relative_error(self.request.accept) for each in outputs]
+        return answer._replace(output_error=max((each for each in errors if each < np.inf), default=0.0))
 
     def _estimate(self, adaptive: AdaptiveSolve) -> Estimate | None:
         try:
@@ -195,7 +206,7 @@ class Continuation:
 
     def _next(self, state: State, answer: Answer) -> State | Answer:
         """Return the state with which to go on, or the final answer."""
-        adaptive, found = answer
+        adaptive, found, _ = answer
         if state.waiting and not adaptive.limit and (found is None or not self.request.enough(self.assessment(answer))):
             is_usable = answer.error < np.inf
             best, spent = adaptive if is_usable else None, 0.0 if self._is_accepted(answer) else None
@@ -218,18 +229,25 @@ class Continuation:
         return self._finer(state, answer, first_slab)
 
     def _finer(self, state: State, answer: Answer, first_slab: ElementField) -> State | Answer:
-        (adaptive, found), effort, stop = answer, self.effort, self.request.stop
+        (adaptive, found, _), effort, stop = answer, self.effort, self.request.stop
         assert found is not None
-        level = Level(adaptive.tolerance, adaptive.reached, found.worst, adaptive.work, found.work)
-        before = state.best and Level(state.best.tolerance, state.best.reached, state.error, state.best.work, 0.0)
+        level = Level(adaptive.tolerance, max(found.worst, answer.output_error), adaptive.work, found.work)
+        before = state.best and Level(state.best.tolerance, state.error, state.best.work, 0.0)
         accepted = self._is_accepted(answer)
         spent = None if not accepted else 0.0 if state.spent is None else state.spent + adaptive.work + found.work
-        allowance = effort.allowance(found.worst, accepted, spent or 0.0)
-        if stop.error or stop.seconds:
-            allowance = self.pace.work_left / effort.overrun if stop.seconds else effort.when_asked
         axes = first_slab.basis.dimension
         has_kink = self.task.structure.free_boundary and axes > 1
-        digits = effort.digits(level, effort.price(level, before, axes, has_kink), allowance, stop.error, accepted)
+        price = effort.price(level, before, axes, has_kink)
+        if stop.error or stop.seconds:
+            allowance = self.pace.work_left / effort.overrun if stop.seconds else effort.when_asked
+            digits = effort.digits_towards(stop.error, level, price, allowance)
+        elif accepted:
+            allowance = effort.spare_work(level.error) - (spent or 0.0)
+            digits = effort.spare_digits(level, price, allowance)
+        else:
+            allowance = effort.until_accepted
+            needed = effort.digits_towards(self.request.accept, level, price, allowance)
+            digits = max(needed, effort.spare_digits(level, price, effort.once_accepted))
         if not digits:
             return answer.cut_short("time" if stop.seconds else "work")
         digits = min(digits, 1 if has_kink else effort.most_digits[axes > 2])
@@ -244,22 +262,24 @@ class Continuation:
         return AdaptiveSolve(float(tolerance), slab, adaptive.constants, sizes, follows_decay=adaptive.follows_decay)
 
     def _is_accepted(self, answer: Answer) -> bool:
-        return MARGIN * answer.error <= self.request.accept
+        return MARGIN * max(answer.error, answer.output_error) <= self.request.accept
 
     def _is_finished(self, state: State, answer: Answer) -> bool:
         """Whether the goal is met, or a smaller tolerance would not help."""
-        (adaptive, found), error = answer, answer.error
+        (adaptive, found, _), error = answer, answer.error
         assert found is not None
         beyond_doubt = found.probe.undetermined or found.unexplained > _UNEXPLAINED * adaptive.tolerance
         hopeless = error == np.inf and (state.best is not None or beyond_doubt)
         stalled = state.error / 2 < error < _UNRESOLVED or adaptive.reached > _MISSED * adaptive.tolerance
         last = self._last_tolerance
-        is_met = adaptive.tolerance <= last or MARGIN * error <= (self.request.stop.error or MARGIN * last)
+        goal = self.request.stop.error or MARGIN * last
+        outputs_hold = MARGIN * answer.output_error <= max(goal, self.request.accept)
+        is_met = adaptive.tolerance <= last or (MARGIN * error <= goal and outputs_hold)
         return bool(hopeless or stalled or is_met or adaptive.limit)
 
     def _may_have_regrown(self, answer: Answer) -> bool:
         """Whether a march amplified its errors after a component had decayed far below its size."""
-        adaptive, found = answer
+        adaptive, found, _ = answer
         assert adaptive.done is not None and found is not None
         if self.task.structure.march is None or adaptive.follows_decay or self.task.base or self.task.problem.shortages:
             return False

@@ -14,10 +14,9 @@ _KINK_PRICE = 4
 
 
 class Level(NamedTuple):
-    """A finished solve: what it aimed at, its largest indicator, its estimated error, and the work of both parts."""
+    """A finished solve: what it aimed at, its estimated error, and the work of both parts."""
 
     tolerance: float
-    reached: float
     error: float
     work: float
     estimate_work: float
@@ -46,18 +45,15 @@ class Effort:
     overrun: float = 1.5
     """A solve is given up at this many times its allowance."""
     least_digits: float = 2.0
-    """An accepted answer is solved again only for this many more digits, and any other for one."""
+    """An accepted answer is solved again only for this many more digits."""
     most_digits: tuple[float, float] = (5.0, 3.0)
     """In one solve: with up to two axes, and with more. The price of a digit is not known well enough for more."""
     price_trust: float = 0.75
     """The share of the price of the last digits that is expected of the next, if that is above the usual."""
 
-    def allowance(self, error: float, accepted: bool, spent_since_accepted: float) -> float:
-        """Return the work that the next solve and its estimate may take by default."""
-        if not accepted:
-            return self.until_accepted
-        spare_digits = max(np.log10(self.plenty / error), 0.0)
-        return float(self.once_accepted * self.digit_discount**spare_digits - spent_since_accepted)
+    def spare_work(self, error: float) -> float:
+        """Return all the work that may follow an accepted answer with this error."""
+        return float(self.once_accepted * self.digit_discount ** max(np.log10(self.plenty / error), 0.0))
 
     def price(self, level: Level, before: Level | None, axes: int, has_kink: bool) -> float:
         """Return the power of ten by which a digit is expected to multiply the work."""
@@ -67,11 +63,18 @@ class Effort:
         paid = np.log(level.work / before.work) / np.log(before.tolerance / level.tolerance)
         return max(usual, self.price_trust * float(paid))
 
-    def digits(self, level: Level, price: float, allowance: float, goal: float | None, accepted: bool) -> float:
-        """Return how many digits the next solve should add, which is none if too few are affordable."""
-        affordable = np.log10(max(allowance, 0) / (level.work + level.estimate_work)) / price
-        if affordable < (self.least_digits if accepted and not goal else 1):
-            return 0.0
+    def spare_digits(self, level: Level, price: float, allowance: float) -> float:
+        """Return the digits that an allowance buys, if they are enough to be worth a solve."""
+        affordable = _affordable(level, price, allowance)
+        return affordable if affordable >= self.least_digits else 0.0
+
+    def digits_towards(self, goal: float | None, level: Level, price: float, allowance: float) -> float:
+        """Return the digits that an error needs to reach a goal, as far as at least one is affordable."""
+        affordable = _affordable(level, price, allowance)
         # One more than the goal needs, as errors follow tolerances only roughly.
-        wanted = 1 + np.log10(MARGIN * level.error / goal) if goal else np.inf
-        return float(max(min(affordable, wanted), 1))
+        wanted = 1 + max(np.log10(MARGIN * level.error / goal), 0.0) if goal else np.inf
+        return float(min(affordable, wanted)) if affordable >= 1 else 0.0
+
+
+def _affordable(level: Level, price: float, allowance: float) -> float:
+    return float(np.log10(allowance / (level.work + level.estimate_work)) / price) if allowance > 0 else 0.0

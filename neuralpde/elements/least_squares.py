@@ -45,7 +45,7 @@ def _first_state(continuation: Continuation, controls: Controls) -> tuple[State,
     task, request = continuation.task, continuation.request
     try:
         with request.clock.phase(request.stage, strict=True):
-            start = find_start(task, request.start, controls.pseudo_time, controls.adaptivity.newton)
+            start = find_start(task, request.start, controls.pseudo_time, controls.adaptivity)
     except OutOfTime:
         start = plain_start(task, request.start)
     return continuation.first_state(start.slab, start.constants, start.sizes), list(start.notes)

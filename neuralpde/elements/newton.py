@@ -44,6 +44,8 @@ class LeastSquares(Protocol):
 
     def residual(self, vector: Vector) -> Residual: ...
 
+    def ridge_for(self, residual: Residual) -> float: ...
+
     def within_bounds(self, vector: Vector) -> Vector: ...
 
     def distance_to_pole(self, vector: Vector, step: Vector) -> float:
@@ -106,7 +108,7 @@ class GaussNewton:
         before = rows.residual(vector)
         iterate, level, count = Iterate(vector, before), 0, 0
         while True:
-            factor = Factor(matrix, self.dampings[level], _norm(iterate.residual))
+            factor = Factor(matrix, self.dampings[level], rows.ridge_for(iterate.residual))
             iterate, ending = self._steps_with(factor, rows, iterate, tolerance)
             count += 1
             level = max(level + {Ending.STUCK: 1, Ending.STALE: -1}.get(ending, 0), 0)

@@ -27,9 +27,7 @@ class PoleWatch:
 
     @classmethod
     def of(cls, term: Term, slab: Slab, points: Points, owners: Int[Array, " points"]) -> "PoleWatch | None":
-        """A solve starts with the values that the conditions state but not with their slopes, which it must be free to
-        reach. So only barriers in values and constants are watched."""
-        barriers = [each for each in barriers_of(term.residual) if not any(jet.along for jet in _jets(each.argument))]
+        barriers = watched(term)
         if not barriers:
             return None
         jets = list(dict.fromkeys(jet for each in barriers for jet in _jets(each.part)))
@@ -56,6 +54,14 @@ class PoleWatch:
     def _inputs(self, weights: Array, constants: Array) -> dict[Any, Array]:
         inputs: dict[Any, Array] = {nodes.Constant(index): value for index, value in enumerate(constants)}
         return inputs | (self.tabulation.jets(weights) if self.tabulation else {})
+
+
+def watched(term: Term) -> list[Barrier]:
+    """Return the barriers in values and constants alone.
+
+    A solve starts with the values that the conditions state but not with their slopes, which it must be free to reach.
+    """
+    return [each for each in barriers_of(term.residual) if not any(jet.along for jet in _jets(each.argument))]
 
 
 def _jets(expression: sympy.Expr) -> list[nodes.Jet]:

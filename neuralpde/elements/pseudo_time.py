@@ -23,6 +23,10 @@ from neuralpde.elements.task import Task
 _MOST_HALVINGS, _NEUTRAL = 40, 1e-12
 # The first mode is flat but for this much noise, which keeps it from sharing a symmetry of the problem.
 _ASYMMETRY = 0.1
+# A flow that has moved by less than this share of the solution began on a root.
+_UNMOVED = 1e-6
+# A mode whose last two iterates have a smaller cosine than this is turning: it oscillates, or is carried along.
+_ALIGNED = 0.95
 
 
 class Flow(NamedTuple):
@@ -58,10 +62,10 @@ class PseudoTime:
     """A step is halved until the rows' departure from their linearisation is within this share of their change."""
     iterations: int = 5
     """Of inverse iteration, in each step."""
-    resolution: float = 1e-2
-    """An element is split if its highest degrees are above this share of the solution."""
+    resolution: tuple[float, float] = (1e-6, 1e-2)
+    """An element is split if its highest degrees are above this share of the solution: in one variable, and in more."""
     rest: float = 1e-3
-    """A step below this share of the solution ends a stable flow."""
+    """A step below this share of the way so far ends a stable flow."""
     nudge: float = 0.03
     """The share of the solution by which a flow is pushed off an unstable root."""
 
@@ -92,7 +96,7 @@ class PseudoTime:
         matrix, residual = system.jacobian(vector), system.residual(vector)
         if rate < _NEUTRAL or not np.isfinite(residual @ residual):
             return None
-        factor = Factor(matrix, against=float(np.linalg.norm(residual)))
+        factor = Factor(matrix, against=system.ridge_for(residual))
         mode, growth = self._least_stable(system, factor, flow.mode.weights.ravel(), rate)
         work = costs.of_setting_up(len(flow.elements), system.functions_read) + costs.of_factor(factor)
         work += (self.iterations + 1) * costs.of_step(factor)
@@ -101,7 +105,8 @@ class PseudoTime:
             return flow._replace(rate=self.speed_up * rate)
         scaled, change = factor.step(residual)
         step = matrix.unscale(scaled)
-        is_small = size_of(task, system.field(step), flow.sizes) < self.rest
+        travelled = size_of(task, system.field(vector - task.first_guess(flow.elements).weights.ravel()), flow.sizes)
+        is_small = size_of(task, system.field(step), flow.sizes) < self.rest * max(travelled, _UNMOVED)
         if is_small and growth > 0 and rate < self.speed_up * growth:
             # Go on the way that the flow leans, or else the way in which the mode is positive.
             lean = times_mass(system, step) @ times_mass(system, mode)
@@ -111,10 +116,10 @@ class PseudoTime:
         elements = system.field(vector + length * step)
         return flow._replace(
             elements=elements,
-            sizes=np.maximum(flow.sizes, indicators.sizes_of(system, elements)),
+            sizes=indicators.sizes_of(system, elements),
             rate=max(rate / self.speed_up if length == 1 else rate * self.slow_down, self.margin * growth),
             was_unstable=flow.was_unstable or growth > 0,
-            at_rest=is_small and rate < -growth,
+            at_rest=is_small and length == 1 and rate < -growth,
         )
 
     def _least_stable(self, system: System, factor: Factor, mode: Array, rate: float) -> tuple[Array, float]:
@@ -122,9 +127,11 @@ class PseudoTime:
         for _ in range(self.iterations):
             before = times_mass(system, mode)
             mode = factor.matrix.unscale(factor.step(-before)[0])
-            gain = (times_mass(system, mode) @ before) / (before @ before)
+            after = times_mass(system, mode)
             mode = mode / size_of(system.task, system.field(mode), system.sizes)
-        return mode, float(rate - 1 / gain)
+        growth = float(rate - (before @ before) / (after @ before))
+        is_aligned = abs(after @ before) > _ALIGNED * np.linalg.norm(after) * np.linalg.norm(before)
+        return mode, growth if is_aligned else -abs(growth)
 
     def _length(self, system: System, vector: Array, step: Array, slope: Array, change: Array) -> float:
         """Return the share of a step over which the rows follow their `slope`."""
@@ -141,7 +148,7 @@ class PseudoTime:
     def _resolved(self, task: Task, flow: Flow) -> Flow:
         elements = flow.elements
         rough = indicators.roughness(task, elements, flow.sizes) / importance(task, elements)[:, None] ** 0.5
-        along = (rough > self.resolution) & splittable(task, elements)
+        along = (rough > self.resolution[elements.basis.dimension > 1]) & splittable(task, elements)
         if along.any():
             along = worst_within(along, rough.max(axis=1), costs.room(task.problem, elements, task.memory))
         if not along.any():

@@ -50,7 +50,7 @@ class Sensitivities:
 def held(task: Task, constants: Constants) -> Task:
     """Return the task of solving the equations for these constants, without the data."""
     terms = tuple(with_values(term, constants) for term in task.problem.terms)
-    problem = replace(task.problem, terms=terms, constants=(), data=())
+    problem = replace(task.problem, terms=terms, constants=(), data=(), outputs={})
     return replace(task, problem=problem, structure=find_structure(problem), scales=find_scales(problem))
 
 

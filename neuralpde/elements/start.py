@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 from neuralpde.arrays import Array
 from neuralpde.elements import costs, eigenmodes, indicators
-from neuralpde.elements.adaptive import revealed
+from neuralpde.elements.adaptive import Adaptivity, revealed
 from neuralpde.elements.field import ElementField
 from neuralpde.elements.first_mesh import first_mesh
 from neuralpde.elements.newton import GaussNewton
+from neuralpde.elements.pole_homotopy import settle_beside_poles
 from neuralpde.elements.pseudo_time import Flow, PseudoTime, size_of
 from neuralpde.elements.slab_solve import solve_slab
 from neuralpde.elements.system import System
@@ -34,7 +35,7 @@ def plain_start(task: Task, given: Solution | None) -> Start:
     return Start(slab, given.constants if given else task.scales.constants, task.scales.sizes)
 
 
-def find_start(task: Task, given: Solution | None, pseudo_time: PseudoTime, newton: GaussNewton) -> Start:
+def find_start(task: Task, given: Solution | None, pseudo_time: PseudoTime, adaptivity: Adaptivity) -> Start:
     """Start from a given solution or the user's guess; else from the nearest eigenmode, or where the flow settles."""
     problem, structure, plain = task.problem, task.structure, plain_start(task, given)
     is_chosen = given or task.base or any(each.guess is not None for each in problem.components)
@@ -44,14 +45,14 @@ def find_start(task: Task, given: Solution | None, pseudo_time: PseudoTime, newt
         return plain
     slab = revealed(task, plain.slab)
     if eigenmodes.is_eigenproblem(task):
-        solved = eigenmodes.nearest_mode(task, slab, newton)
+        solved = eigenmodes.nearest_mode(task, slab, adaptivity.newton)
         return Start(solved.elements, solved.constants, solved.system.sizes) if solved else plain
     if problem.constants or (problem.domain.time is not None and len(problem.domain.axes) > 1):
         return plain
-    flow = pseudo_time.settle(task, slab, plain.sizes)
+    flow = settle_beside_poles(task, slab, pseudo_time, adaptivity)
     if not flow.at_rest:
         return plain
-    notes = (_ANOTHER_ROOT,) if flow.was_unstable and _has_another_root(task, flow, newton) else ()
+    notes = (_ANOTHER_ROOT,) if flow.was_unstable and _has_another_root(task, flow, adaptivity.newton) else ()
     return Start(flow.elements, plain.constants, flow.sizes, notes)
 
 

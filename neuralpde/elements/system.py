@@ -86,6 +86,10 @@ class System:
     def noise_floor(self) -> float:
         return _NOISE * len(self.slab.active) ** 0.5
 
+    def ridge_for(self, residual: Array) -> float:
+        """Return what a `Factor` must hold unseen functions against. An interval is never cut, so it has none."""
+        return float(np.linalg.norm(residual)) if self.slab.active.basis.dimension > 1 else 0.0
+
     def within_bounds(self, vector: Array) -> Array:
         # Clipping can rest on a bound, which the summary reports. Networks map the range to the real line instead.
         weights, constants = self.unpack(vector)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 import sympy
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 
 from neuralpde.arrays import Array
 from neuralpde.forms.solution import Solution
@@ -20,10 +20,13 @@ from neuralpde.problem.model import Term
 Paths = Callable[[sympy.Expr, Float[Array, " paths"]], Float[Array, " paths"]]
 """Gives an expression at a share, from 0 to 1, of the way along each of some paths."""
 
-# A zero is found to 1e-12 of a path.
-_BISECTIONS = 40
-# At a pole, a term grows by the ratio of these two distances from it. At a removable one, as in sin(u)/u, it does not.
-_FAR, _NEAR, _BLOW_UP = 1e-7, 1e-10, 30.0
+_BISECTIONS = 64
+# A zero is taken as found where its expression has fallen to this share of its value at the start.
+_FOUND = 1e-14
+# Towards a pole, a term grows as its denominator falls. At a removable one, as in sin(u)/u, it does not. A weak pole
+# shows only very close by, so all these shares of the way to it are tried, each a hundredth of the one before.
+_DISTANCES = 10.0 ** -np.arange(2, 15, 2)
+_HUNDREDFOLD = 30.0, 300.0
 _SAMPLE = 1024
 
 
@@ -49,21 +52,32 @@ def barriers_of(expression: sympy.Expr) -> tuple[Barrier, ...]:
 
 def crossings(barrier: Barrier, along: Paths, count: int) -> Float[Array, " paths"]:
     """Return the share of each path at which it crosses a barrier, and infinity where its ends are on one side."""
-    low, high = np.zeros(count), np.ones(count)
-    side = np.sign(along(barrier.argument, low))
-    crosses = side * np.sign(along(barrier.argument, high)) < 0
+    start, end = (along(barrier.argument, np.full(count, share)) for share in (0.0, 1.0))
+    crosses = (np.sign(start) * np.sign(end) < 0) & (barrier.is_denominator | (start > 0))
     if not crosses.any():
         return np.full(count, np.inf)
-    for _ in range(_BISECTIONS):
-        middle = (low + high) / 2
-        before = np.sign(along(barrier.argument, middle)) == side
-        low, high = np.where(before, middle, low), np.where(before, high, middle)
+    # Most arguments are linear along a path.
+    zero = np.divide(start, start - end, out=np.zeros(count), where=crosses)
+    if not (np.abs(along(barrier.argument, zero)) <= _FOUND * np.abs(start))[crosses].all():
+        zero, high = np.zeros(count), np.ones(count)
+        for _ in range(_BISECTIONS):
+            middle = (zero + high) / 2
+            before = np.sign(along(barrier.argument, middle)) == np.sign(start)
+            zero, high = np.where(before, middle, zero), np.where(before, high, middle)
     if barrier.is_denominator:
-        far, near = (np.abs(along(barrier.part, low - distance)) for distance in (_FAR, _NEAR))
-        crosses &= near > _BLOW_UP * far
-    else:
-        crosses &= side > 0
-    return np.where(crosses, low, np.inf)
+        crosses &= _blows_up(barrier, along, zero)
+    return np.where(crosses, zero, np.inf)
+
+
+def _blows_up(barrier: Barrier, along: Paths, zero: Float[Array, " paths"]) -> Bool[Array, " paths"]:
+    parts, arguments = (
+        np.abs([along(each, zero * (1 - distance)) for distance in _DISTANCES])
+        for each in (barrier.part, barrier.argument)
+    )
+    least, most = _HUNDREDFOLD
+    # A denominator that does not fall a hundredfold is down to its rounding, and shows nothing.
+    falls = (least * arguments[1:] < arguments[:-1]) & (arguments[:-1] < most * arguments[1:])
+    return (falls & (parts[1:] > least * parts[:-1])).any(axis=0)
 
 
 def term_with_pole(solution: Solution) -> Term | None:
