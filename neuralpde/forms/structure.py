@@ -10,6 +10,7 @@ from neuralpde.forms.breaks import all_breaks
 from neuralpde.forms.form import Batch, form_of
 from neuralpde.forms.nonlocal_operators import QuadratureSettings
 from neuralpde.forms.sources import NarrowSources
+from neuralpde.geometry.metric import is_axis
 from neuralpde.geometry.place import scatter
 from neuralpde.language import nodes
 from neuralpde.language.calculus import every_node
@@ -71,6 +72,14 @@ def derivative_orders(problem: Problem) -> Array:
     return orders
 
 
+def _rests_on_axis(problem: Problem, column: int, origin: float) -> bool:
+    """Say whether the conditions at `origin` are too few to march from, and regularity at the axis makes them up."""
+    lower = problem.domain.axes[column].lower
+    conditions = sum(term.kind == "condition" for term in problem.terms)
+    too_few = conditions < derivative_orders(problem)[:, column].sum()
+    return bool(too_few and origin != lower and is_axis(problem.domain, column, lower))
+
+
 def _march(problem: Problem) -> tuple[int | None, float]:
     domain = problem.domain
     column = domain.time if domain.time is not None or len(domain.space) != 1 else domain.space[0]
@@ -84,6 +93,8 @@ def _march(problem: Problem) -> tuple[int | None, float]:
     if len(starts) != 1 or recovered or (on_ends and column != domain.time):
         return None, 0.0
     origin = starts.pop()
+    if column != domain.time and _rests_on_axis(problem, column, origin):
+        return None, 0.0
     slack = 1e-12 * (domain.upper - domain.lower)[column]
 
     def looks_back(batch: Batch, now: Array) -> bool:
