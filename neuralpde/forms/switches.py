@@ -21,6 +21,8 @@ _SECTIONS, _ROUNDS = 16, 15
 FINEST = float(_SECTIONS**-_ROUNDS)
 """The share of the interval to which a change is located, where rounding allows."""
 
+# The longest stretch, as a share of the interval, that is put down to rounding.
+_PLATEAU = 1e-9
 # A row is smooth if the piece before it, carried on, predicts the next piece to this share of the table's range.
 _SMOOTH_ROW = 1e-7
 
@@ -119,7 +121,11 @@ def changes(switch: Switch, lower: float, upper: float) -> Changes:
     before, after = map(values_at, ends)
     nearer = np.where(switch.distance(before) < switch.distance(after), *ends)
     found = np.where((ends.low <= 0) & (ends.high >= 0), 0.0, nearer)
-    return Changes(np.unique(found[differ(before, after) & ~np.isnan(before + after)]), True)
+    real = differ(before, after) & ~np.isnan(before + after)
+    found, on_level = found[real], switch.distance(before[real]) == 0
+    # Rounding can keep the argument exactly on a level for a short stretch. Its two ends are one change.
+    stays = on_level & np.roll(switch.distance(after[real]) == 0, 1)
+    return Changes(np.unique(found[~(stays & (np.diff(found, prepend=-np.inf) < _PLATEAU * (upper - lower)))]), True)
 
 
 def rough_rows(table: nodes.Table) -> tuple[float, ...]:
