@@ -122,7 +122,7 @@ class _LapTimer:
     @property
     def has_time_for_another(self) -> bool:
         # A step that compiled says nothing about the next, so the shorter of the last two counts.
-        return self.clock.limit is None or self.clock.seconds + np.diff(self.ends).min() < self.clock.limit
+        return bool(np.diff(self.ends).min() < self.clock.left)
 
 
 def _state(progress: Progress, due: float) -> Record:

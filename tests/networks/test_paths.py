@@ -75,6 +75,7 @@ class Formula:
 
 @pytest.fixture(autouse=True)
 def fewer_paths(monkeypatch):
+    monkeypatch.setattr(path_estimate, "_SCREENED", 2048)
     monkeypatch.setattr(path_estimate, "_CANDIDATES", 512)
     monkeypatch.setattr(path_estimate, "_STARTS", 64)
     monkeypatch.setattr(path_estimate, "_PATHS", 4)
@@ -136,6 +137,14 @@ LINE = {
     "conditions": ["u(0, x) = sin(x)"],
     "exact": {"u": "exp(-t/2)*sin(x)"},
 }
+
+
+def test_an_error_that_lies_in_the_far_tails_is_seen(monkeypatch):
+    monkeypatch.setattr(path_estimate, "_SCREENED", 32_768)
+    pde = LINE | {"equations": ["u_t = u_xx/200"], "exact": {"u": "exp(-t/200)*sin(x)"}}
+    # The mean of exp(3x) is exp(9/2), half of it from beyond three deviations. That of t² is 1/3, and of sin² 0.43.
+    truth = 1e-3 * np.sqrt(np.exp(4.5) / 3 / 0.43)
+    assert 0.6 < estimated(with_error(pde, "t*exp(1.5*x)")).unknowns["u"] / truth < 2
 
 
 def test_each_output_gets_the_error_at_its_own_points():

@@ -59,7 +59,7 @@ class Operator:
         sign: float = 1.0,
     ) -> Coefficients:
         """Return the coefficients of `sign` times the term. Its A must have no negative eigenvalue."""
-        residual, slopes = self._linearised(points, normals)
+        residual, slopes = self.linearised(points, normals)
         growth, (drift, noise, variance) = np.zeros(len(points)), np.zeros((3, *points.shape))
         matrices = np.zeros((len(points), len(self.short), len(self.short)))
 
@@ -88,7 +88,7 @@ class Operator:
             diffuse(self.short, *np.linalg.eigh(matrices + matrices.transpose(0, 2, 1)))
         return Coefficients(sign * residual, growth, drift, noise, variance)
 
-    def _linearised(
+    def linearised(
         self, points: Float[Array, "points columns"], normals: Float[Array, "points columns"]
     ) -> tuple[Array, list[Array]]:
         pieces = []

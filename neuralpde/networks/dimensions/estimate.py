@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 import sympy
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
 from neuralpde.arrays import Array
 from neuralpde.forms.scales import Scales, rms
@@ -13,12 +13,15 @@ from neuralpde.geometry.place import scatter
 from neuralpde.networks.dimensions.diffusion import NotADiffusion
 from neuralpde.networks.dimensions.outputs import readings_of
 from neuralpde.networks.dimensions.peaks import Miss, worst_miss
-from neuralpde.networks.dimensions.walks import OutOfTime, Walker
+from neuralpde.networks.dimensions.walks import Walker
 from neuralpde.problem.settings import Settings
-from neuralpde.timing import Stopwatch
+from neuralpde.timing import OutOfTime, Stopwatch
 
-# Trial paths from up to `_CANDIDATES` points pick `_STARTS` of them, and a round follows `_PATHS` from each of those.
-_CANDIDATES, _STARTS, _PATHS = 4096, 256, 8
+# The residual at `_SCREENED` points picks `_CANDIDATES`, and a trial path from each of those picks `_STARTS`.
+# A round follows `_PATHS` from each of them.
+_SCREENED, _CANDIDATES, _STARTS, _PATHS = 32_768, 4096, 256, 8
+# In very many dimensions fewer are screened, so that they hold no more numbers than this.
+_MOST_SCREENED_NUMBERS = 4_000_000
 # Rounds of paths are added until the mean square error is this many standard errors above zero.
 _ROUNDS, _CLEAR = 8, 3.0
 # Where paths are long, as between reflecting walls, fewer are followed.
@@ -74,7 +77,8 @@ def estimate_errors(solution: Solution, settings: Settings, scales: Scales, cloc
 
 
 def _relative_error(solution: Solution, walker: Walker, rng: np.random.Generator) -> float:
-    points = scatter(solution.problem.inside, _CANDIDATES, int(rng.integers(2**32))).coordinates
+    count = np.clip(_MOST_SCREENED_NUMBERS // len(solution.problem.domain.axes), _CANDIDATES, _SCREENED)
+    points = scatter(solution.problem.inside, int(count), int(rng.integers(2**32))).coordinates
     starts, weights = _where_errors_are(walker, points, rng)
     errors = np.zeros((_STARTS, 0))
     for _ in range(_ROUNDS):
@@ -89,24 +93,36 @@ def _relative_error(solution: Solution, walker: Walker, rng: np.random.Generator
     error = np.sqrt(max(square, 0) + noise)
     if not np.isfinite(error):
         raise NotADiffusion
-    size = rms(solution.evaluate(solution.problem.unknowns[0].parts[0].value, points))
+    size = rms(solution.evaluate(solution.problem.unknowns[0].parts[0].value, points[:_CANDIDATES]))
     return max(float(error / (size or 1.0)), _ROUNDING)
 
 
 def _where_errors_are(
     walker: Walker, points: Float[Array, "points columns"], rng: np.random.Generator
 ) -> tuple[Float[Array, "starts columns"], Float[Array, " starts"]]:
-    """Choose starts by one trial path from each point, and return them with weights that undo the choice.
+    """Choose starts where the residual and then a trial path are large, with weights that undo the choice.
 
-    Most of the error often lies in a distribution's tails, which a few hundred random points would miss.
+    Most of the error often lies in a distribution's far tails, which a few thousand random points would miss.
     """
-    squares = np.square(walker.walk(points[: 2 * _STARTS]).errors)
+    chosen, weights = _resampled(walker.residuals(points), np.ones(len(points)), _CANDIDATES, rng)
+    points = points[chosen]
+    errors = walker.walk(points[: 2 * _STARTS]).errors
     # The rounds that follow need the time more.
-    affordable = int(min(len(squares) * _MOST_TRIAL_STEPS // walker.steps_taken, _TIME_SHARE * walker.paths_left))
-    squares = np.append(squares, np.square(walker.walk(points[len(squares) : affordable]).errors))
-    density = 1 + np.nan_to_num(squares / (squares.mean() or 1.0))
-    chosen = rng.choice(len(squares), _STARTS, p=density / density.sum())
-    return points[chosen], density.mean() / density[chosen]
+    affordable = int(min(len(errors) * _MOST_TRIAL_STEPS // walker.steps_taken, _TIME_SHARE * walker.paths_left))
+    errors = np.append(errors, walker.walk(points[len(errors) : affordable]).errors)
+    chosen, weights = _resampled(errors, weights[: len(errors)], _STARTS, rng)
+    return points[chosen], weights
+
+
+def _resampled(
+    errors: Float[Array, " points"], weights: Float[Array, " points"], count: int, rng: np.random.Generator
+) -> tuple[Int[Array, " count"], Float[Array, " count"]]:
+    """Draw half by the points' weights and half by their shares of the mean square error. Return rows and weights."""
+    squares = np.square(errors)
+    density = 1 + np.nan_to_num(squares / (np.average(squares, weights=weights) or 1.0))
+    shares = weights * density
+    chosen = rng.choice(len(squares), count, p=shares / shares.sum())
+    return chosen, shares.mean() / density[chosen]
 
 
 def _output_error(output: sympy.Expr, solution: Solution, walker: Walker, rng: np.random.Generator) -> float | None:

@@ -104,7 +104,7 @@ class Search:
         for candidate in self.candidates[search.number :]:
             wanted = training or not search.tried
             if not wanted and search.loss > candidate.worthwhile and not agreed(self.stop()):
-                out_of_time = agreed(not self._has_time_to_start())
+                out_of_time = agreed(self.clock.left < _START_UP_MARGIN * self._start_up_seconds)
                 wanted = not out_of_time
             if wanted:
                 first = None if training else start or self._first_solution(candidate, search)
@@ -115,10 +115,6 @@ class Search:
         method = search.tried[search.winner] | {"tried": list(search.tried)}
         diverged = all(each["diverged"] for each in search.tried)
         return Trained(replace(search.best, problem=self.problem), diverged, method, out_of_time)
-
-    def _has_time_to_start(self) -> bool:
-        limit = self.clock.limit
-        return limit is None or self.clock.seconds + _START_UP_MARGIN * self._start_up_seconds < limit
 
     def held_out_loss(self, solution: Solution) -> float:
         total = 0.0

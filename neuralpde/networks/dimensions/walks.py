@@ -13,7 +13,7 @@ from neuralpde.arrays import Array
 from neuralpde.forms.solution import Solution
 from neuralpde.geometry.place import scatter
 from neuralpde.networks.dimensions.diffusion import Coefficients, NotADiffusion, Operator
-from neuralpde.timing import Stopwatch
+from neuralpde.timing import OutOfTime, Stopwatch
 
 # A path that takes more steps than this, or more reflections in one step, is taken never to end.
 _MOST_STEPS, _MOST_BOUNCES = 3000, 100
@@ -30,10 +30,8 @@ _LIGHT = 0.25
 _APPROACH, _OVERSHOOT = 1 / 3, 1e-3
 # Steps vary at random by these factors, so that the paths do not all read the residual at the same times.
 _JITTER = (0.5, 1.5)
-
-
-class OutOfTime(Exception):
-    """The clock's limit came before the paths had ended."""
+# Residuals are found for this many points between looks at the clock.
+_PIECE = 2048
 
 
 @dataclass
@@ -50,6 +48,7 @@ class Walker:
     """Follows paths for one equation in one unknown. It raises `NotADiffusion` for any other problem.
 
     It raises that too when a path leaves where no condition holds, as the solution is then not determined.
+    It raises `OutOfTime` once the clock's limit has passed.
     """
 
     def __init__(self, solution: Solution, rng: np.random.Generator, clock: Stopwatch) -> None:
@@ -70,9 +69,16 @@ class Walker:
     @property
     def paths_left(self) -> float:
         """How many more paths could end within the clock's limit, at the pace of the last walk."""
-        if self.clock.limit is None or not self._seconds_per_path:
-            return np.inf
-        return max(self.clock.limit - self.clock.seconds, 0) / self._seconds_per_path
+        return max(self.clock.left, 0) / self._seconds_per_path if self._seconds_per_path else np.inf
+
+    def residuals(self, points: Float[Array, "points columns"]) -> Float[Array, " points"]:
+        """Return the equation's residual, up to its sign."""
+        found = []
+        for piece in np.array_split(points, -(-len(points) // _PIECE)):
+            if self.clock.is_up:
+                raise OutOfTime
+            found.append(self.equation.linearised(piece, np.zeros_like(piece))[0])
+        return np.concatenate(found)
 
     def walk(self, starts: Float[Array, "paths columns"]) -> Walks:
         """Follow a path from each point to its end."""
