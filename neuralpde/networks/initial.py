@@ -12,8 +12,10 @@ from neuralpde.language.calculus import every_node
 from neuralpde.language.evaluate import evaluate
 from neuralpde.networks import memory
 from neuralpde.networks.models.field import NetworkField
+from neuralpde.networks.models.flat import FlatField
 from neuralpde.networks.models.inputs import Inputs
 from neuralpde.networks.models.series import needed
+from neuralpde.networks.poles import crosses_pole
 from neuralpde.problem.model import Problem
 from neuralpde.problem.settings import Network, Settings
 
@@ -21,7 +23,7 @@ from neuralpde.problem.settings import Network, Settings
 _ALWAYS_SCALED = ("triangle", "pooled")
 # Building a network and taking its first gradient hold about this many copies of its weights.
 _COPIES_OF_WEIGHTS = 10
-# A term such as log(u) or sqrt(u) is defined near the offset, so weights shrink by these factors until u stays there.
+# A term such as log(u) or 1/u is defined near the offset, so weights shrink by these factors until u stays there.
 _SHRINKS = 0.5 ** np.arange(6)
 
 
@@ -37,7 +39,7 @@ def new_field(problem: Problem, settings: Settings, scales: Scales) -> NetworkFi
     field = NetworkField.create(shape, inputs, offsets, sizes, np.random.default_rng([settings.seed, 0]))
     for shrink in _SHRINKS:
         trial = Solution(problem, field.with_weights(shrink * field.weights), scales.constants)
-        if _is_finite(trial):
+        if _is_finite(trial, Solution(problem, FlatField(offsets), scales.constants)):
             return field.with_weights(shrink * field.weights)
     return field
 
@@ -75,11 +77,14 @@ def require_smoothness(problem: Problem, shape: Network) -> None:
             )
 
 
-def _is_finite(solution: Solution) -> bool:
+def _is_finite(solution: Solution, flat: Solution) -> bool:
+    """Whether every local term is finite, with no pole on the way from the constant solution `flat`."""
     for term in solution.problem.terms:
         if not nodes.leaves(term.residual, nodes.NONLOCAL):
             points = scatter(term.place)
             if not np.isfinite(solution.evaluate(term.residual, points.coordinates, np, points.normals)).all():
+                return False
+            if crosses_pole(term.residual, flat, solution, points.coordinates):
                 return False
     return True
 

@@ -19,6 +19,7 @@ from neuralpde.networks.constants import Constants
 from neuralpde.networks.devices import gathered, on_host
 from neuralpde.networks.groups import Group
 from neuralpde.networks.models.field import NetworkField
+from neuralpde.networks.poles import crosses_pole, poles_of
 from neuralpde.networks.slopes import rows_and_slopes
 from neuralpde.problem.model import Problem
 from neuralpde.timing import work
@@ -70,6 +71,14 @@ class Objective:
         weights = np.array(weights)
         constants = self.constants.values(weights[self._own :])
         return Solution(self.problem, self.field.with_weights(weights), constants)
+
+    def crosses_pole(self, weights: Float[Array, " weights"], trial: Float[Array, " weights"], sample: Sample) -> bool:
+        """Whether a step takes the solution across a pole of some term, at a point of the sample."""
+        return any(
+            crosses_pole(term.residual, self.solution(weights), self.solution(trial), np.asarray(batch.points))
+            for term, batch in zip(self.problem.terms, sample.batches, strict=False)
+            if poles_of(term.residual)
+        )
 
     def residual(self, weights: Float[Array, " weights"], sample: Sample) -> Float[Array, " rows"]:
         """Return the weighted rows. It shares its compiled code with `jacobian`."""

@@ -9,6 +9,7 @@ from neuralpde.accuracy.outcome import Outcome
 from neuralpde.arrays import Record
 from neuralpde.elements.engine import solve_on_elements, suits_elements
 from neuralpde.elements.request import Request
+from neuralpde.forms.poles import term_with_pole
 from neuralpde.forms.progress import Progress, with_state
 from neuralpde.forms.scales import Scales, find_scales
 from neuralpde.forms.solution import Solution
@@ -37,7 +38,7 @@ def solve(
     problem, settings, clock = config.problem, config.settings, Stopwatch(config.settings.stop.seconds)
     with clock.phase("scales"):
         scales = find_scales(problem)
-    network = None
+    network, notes = None, []
     if settings.network or settings.optimizer or settings.sampler or not suits_elements(problem):
         if resume and "elements" in resume:
             network = Network.load(problem, resume["network"])
@@ -49,13 +50,17 @@ def solve(
             outcome = conclusion.without_elements(_estimated(network, settings, scales, clock), settings)
     else:
         request = _request(config, scales, network, start, further, clock)
+        if network and (term := term_with_pole(network.solution)):
+            # Elements that began from this network would stay on its side of the pole.
+            settings = settings.model_copy(update={"correction": False})
+            request = replace(_measuring(request, network), start=None)
+            notes.append(f"Training crossed a pole of '{term.text}', so the network could not be corrected.")
         steps = solve_on_elements(request, resume and resume["elements"])
         found = yield from with_state(steps, lambda state: {"elements": state, "network": network and network.save()})
         outcome = conclusion.with_elements(network, found, settings, scales)
     if network and network.cut_short:
-        note = f"stop.seconds = {settings.stop.seconds:g} cut the training short."
-        outcome = replace(outcome, messages=(*outcome.messages, note))
-    return replace(outcome, timings=clock.phases, work=clock.work)
+        notes.append(f"stop.seconds = {settings.stop.seconds:g} cut the training short.")
+    return replace(outcome, messages=(*outcome.messages, *notes), timings=clock.phases, work=clock.work)
 
 
 def _estimated(network: Network, settings: Settings, scales: Scales, clock: Stopwatch) -> Network:
@@ -76,16 +81,20 @@ def _request(
         stop = stop.model_copy(update={"error": _FURTHEST_ERROR})
     if network is None:
         return Request(problem, scales, stop, settings.accept, clock, start=start)
-    if not settings.correction:
-        stop = stop.model_copy(update={"error": None, "seconds": None})
     request = Request(problem, scales, stop, settings.accept, clock, start=network.solution)
     if settings.correction:
         return replace(request, stage="correction", base=network.solution.field)
+    return _measuring(request, network)
+
+
+def _measuring(request: Request, network: Network) -> Request:
+    """Ask only for a solution that is good enough to measure the network by."""
 
     def measures_network(found: Assessment) -> bool:
         if found.fault:
             return False
-        errors = gaps(network.solution, found.improved, measuring_grid(problem), scales)
+        errors = gaps(network.solution, found.improved, measuring_grid(request.problem), request.scales)
         return all(each.relative > _MEASURING_MARGIN * found.gaps[name].relative for name, each in errors.items())
 
-    return replace(request, stage="estimate", enough=measures_network)
+    stop = request.stop.model_copy(update={"error": None, "seconds": None})
+    return replace(request, stop=stop, stage="estimate", base=None, enough=measures_network)

@@ -57,7 +57,7 @@ class GaussNewton:
         while damping < _MOST * trace:
             if solve := system.repeated(damping):
                 moved, reached = self._follow(weights, residual, sample, solve)
-                if reached < loss:
+                if reached < loss and not self.objective.crosses_pole(weights, moved, sample):
                     easing = np.clip(loss / reached if reached else np.inf, *_EASING)
                     return Step(moved, np.array(damping / easing), reached)
             damping *= _STIFFENING
