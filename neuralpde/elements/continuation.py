@@ -39,6 +39,8 @@ _AMPLIFIED = 1e4
 _TIME_PATIENCE = 0.15
 # The outputs of a field whose error is below this share of `accept` do not decide whether to go on.
 _SAFE = 1e-6
+# A march has met a singular point if its slabs differ in length by this factor.
+_GRADED = 30.0
 
 
 class Answer(NamedTuple):
@@ -125,8 +127,9 @@ class Continuation:
 
     def assessment(self, answer: Answer) -> Assessment:
         adaptive, stop = answer.adaptive, self.request.stop
-        # By default, digits beyond `accept` are a gift, and running out of work for them is no news.
-        if adaptive.limit == "work" and self._is_accepted(answer) and not stop.error:
+        # By default, digits beyond `accept` are a gift, and a limit that nobody set is no news.
+        is_set = stop.error or {"time": stop.seconds, "memory": stop.gigabytes}.get(adaptive.limit)
+        if self._is_accepted(answer) and not is_set:
             adaptive = replace(adaptive, limit="")
         return assessment(self.task, adaptive, answer.estimate, stop)
 
@@ -232,6 +235,7 @@ class Continuation:
         (adaptive, found, _), effort, stop = answer, self.effort, self.request.stop
         assert found is not None
         level = Level(adaptive.tolerance, max(found.worst, answer.output_error), adaptive.work, found.work)
+        level = level._replace(is_rough=self._is_rough(adaptive))
         before = state.best and Level(state.best.tolerance, state.error, state.best.work, 0.0)
         accepted = self._is_accepted(answer)
         spent = None if not accepted else 0.0 if state.spent is None else state.spent + adaptive.work + found.work
@@ -242,12 +246,12 @@ class Continuation:
             allowance = self.pace.work_left / effort.overrun if stop.seconds else effort.when_asked
             digits = effort.digits_towards(stop.error, level, price, allowance)
         elif accepted:
-            allowance = effort.spare_work(level.error) - (spent or 0.0)
+            allowance = effort.spare_work(level) - (spent or 0.0)
             digits = effort.spare_digits(level, price, allowance)
         else:
             allowance = effort.until_accepted
             needed = effort.digits_towards(self.request.accept, level, price, allowance)
-            digits = max(needed, effort.spare_digits(level, price, effort.once_accepted))
+            digits = max(needed, effort.spare_digits(level, price, effort.toward_accepted))
         if not digits:
             return answer.cut_short("time" if stop.seconds else "work")
         digits = min(digits, 1 if has_kink else effort.most_digits[axes > 2])
@@ -260,6 +264,13 @@ class Continuation:
         marches = self.task.structure.march is not None
         sizes = np.minimum(adaptive.sizes, self.task.scales.sizes) if marches else adaptive.sizes
         return AdaptiveSolve(float(tolerance), slab, adaptive.constants, sizes, follows_decay=adaptive.follows_decay)
+
+    def _is_rough(self, adaptive: AdaptiveSolve) -> bool:
+        assert adaptive.done is not None
+        if self.task.structure.march is None or adaptive.done.basis.dimension == 1:
+            return False
+        lengths = np.diff(adaptive.done.edges[self.task.structure.march])
+        return bool(lengths.max() > _GRADED * lengths.min())
 
     def _is_accepted(self, answer: Answer) -> bool:
         return MARGIN * max(answer.error, answer.output_error) <= self.request.accept

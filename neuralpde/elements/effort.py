@@ -9,17 +9,21 @@ from neuralpde.accuracy.verdict import MARGIN
 
 # Work grows by about this power of ten for each further digit, by the number of axes.
 _PRICES = {1: 0.1, 2: 0.17, 3: 0.35, 4: 0.55}
-# A kink that no element follows converges algebraically, which makes digits this many times dearer.
-_KINK_PRICE = 4
+# Digits are this many times dearer with a kink that no element follows, and with singular points in time.
+_KINK_PRICE, _ROUGH_PRICE = 4.0, 1.5
 
 
 class Level(NamedTuple):
-    """A finished solve: what it aimed at, its estimated error, and the work of both parts."""
+    """A finished solve: what it aimed at, its estimated error, and the work of both parts.
+
+    It `is_rough` if it needed very short time slabs, as after a jump in a boundary value.
+    """
 
     tolerance: float
     error: float
     work: float
     estimate_work: float
+    is_rough: bool = False
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,10 @@ class Effort:
     """The work of a solve while there is no answer within `accept`."""
     once_accepted: float = 10.0
     """All further work, once there is one."""
+    toward_accepted: float = 15.0
+    """A solve that is needed anyway adds the digits that this work buys."""
+    rough_share: float = 0.3
+    """The share of `once_accepted` for a rough solution, whose digits cost the most and gain the least."""
     plenty: float = 1e-8
     """Below this error, each digit that an answer already has multiplies that work by `digit_discount`."""
     digit_discount: float = 0.5
@@ -51,13 +59,14 @@ class Effort:
     price_trust: float = 0.75
     """The share of the price of the last digits that is expected of the next, if that is above the usual."""
 
-    def spare_work(self, error: float) -> float:
-        """Return all the work that may follow an accepted answer with this error."""
-        return float(self.once_accepted * self.digit_discount ** max(np.log10(self.plenty / error), 0.0))
+    def spare_work(self, level: Level) -> float:
+        """Return all the work that may follow an accepted answer."""
+        discount = self.digit_discount ** max(np.log10(self.plenty / level.error), 0.0)
+        return float(self.once_accepted * discount * (self.rough_share if level.is_rough else 1))
 
     def price(self, level: Level, before: Level | None, axes: int, has_kink: bool) -> float:
         """Return the power of ten by which a digit is expected to multiply the work."""
-        usual = _PRICES[axes] * (_KINK_PRICE if has_kink else 1)
+        usual = _PRICES[axes] * (_KINK_PRICE if has_kink else _ROUGH_PRICE if level.is_rough else 1)
         if before is None or before.tolerance <= level.tolerance or level.work < self.patience / 8:
             return usual
         paid = np.log(level.work / before.work) / np.log(before.tolerance / level.tolerance)

@@ -84,7 +84,7 @@ def assess(solved: Solved, grid: Grid) -> Noise:
     for index in range(len(constants)):
         unit = np.zeros(len(minimum.vector))
         unit[index - len(constants)] = 1
-        response[index] = matrix.apply(minimum.factor.solve(matrix.unscale(unit, transposed=True)))[rows] * per_error
+        response[index] = matrix.apply(minimum.factor.solve(matrix.scale_gradient(unit)))[rows] * per_error
     values = zip(constants, solved.constants.tolist(), strict=True)
     resting = {each.name: value for each, value in values if value in (each.lower, each.upper)}
     noise = Noise.of(task.problem, minimum.residual[rows] / per_error, response, resting)

@@ -46,7 +46,7 @@ def smallest_singular_mode(system: System, factor: Factor, constant_sizes: Array
         pull, weighted = np.zeros(system.slab.active.weights.shape), profile * per_size * points.weights
         for element, rows, functions in tabulation.segments():
             pull[element] = weighted[:, rows] @ functions[()].T
-        scaled = factor.solve(matrix.unscale(np.concatenate([pull.ravel(), constants / constant_sizes]), True))
+        scaled = factor.solve(matrix.scale_gradient(np.concatenate([pull.ravel(), constants / constant_sizes])))
         profile, constants = profile_of(matrix.unscale(scaled))
         norm = np.sqrt(np.sum(profile**2 * points.weights) + constants @ constants)
         scaled, profile, constants = scaled / norm, profile / norm, constants / norm

@@ -7,6 +7,7 @@ from functools import cached_property, reduce
 
 import numpy as np
 import sympy
+from jaxtyping import Bool, Float
 
 from neuralpde.arrays import Array
 from neuralpde.elements import mesh
@@ -32,6 +33,9 @@ from neuralpde.timing import work
 _DISCOUNT = 0.35
 # In one variable the conditions can all be met, and weigh this much more so as not to give way to a singular residual.
 _FIRM = 30.0
+# An unknown of fewer variables has a copy in each element. Its own rows weigh this much more, or the residual at a
+# singular corner would pull the copies apart.
+_SHARED = 100.0
 # A change of the rows of one element below this may be rounding.
 _NOISE = 1e-11
 
@@ -65,8 +69,10 @@ class System:
         tabulations = [tabulation for group in self.groups for tabulation in group.tabulations]
         self.functions_read = sum(tabulation.count for tabulation in tabulations) * active.basis.size
         self.owners = np.vstack([group.owners for group in self.groups])
+        self._firmness = np.concatenate([self._firmness_of(group) for group in self.groups])
+        self._firmness[self.constraints :] = 1
 
-    def pack(self, constants: Array) -> Array:
+    def pack(self, constants: Float[Array, " constants"]) -> Float[Array, " unknowns"]:
         return np.concatenate([self.slab.active.weights.ravel(), constants])
 
     def unpack(self, vector: Array) -> tuple[Array, Array]:
@@ -76,7 +82,7 @@ class System:
     @cached_property
     def importance(self) -> Array:
         """How much each row counts towards the error."""
-        return (importance(self.task, self.slab.active) / self.discounts)[self.owners].min(axis=1)
+        return (importance(self.task, self.slab.active) / self.discounts)[self.owners].min(axis=1) / self._firmness
 
     @property
     def is_linear(self) -> bool:
@@ -117,13 +123,13 @@ class System:
         return np.min([np.full(len(self.slab.active), np.inf), *each], axis=0)
 
     @work("residual")
-    def residual(self, vector: Array) -> Array:
+    def residual(self, vector: Float[Array, " unknowns"]) -> Float[Array, " rows"]:
         """Return the scaled rows. The first call of `jacobian` sets the scales, so it comes first."""
         residual = np.concatenate([group.residual(*self.unpack(vector)) for group in self.groups])
         return residual * self.row_weights()
 
     @work("jacobian")
-    def jacobian(self, vector: Array) -> BlockMatrix:
+    def jacobian(self, vector: Float[Array, " unknowns"]) -> BlockMatrix:
         weights, constants = self.unpack(vector)
         by_element: list[list[Piece]] = [[] for _ in weights]
         by_constant, start = np.zeros((len(self.owners), len(constants))), 0
@@ -134,30 +140,52 @@ class System:
             by_constant[start : start + len(group.owners)] = 0 if slopes is None else slopes
             start += len(group.owners)
 
+        used = self._functions_used()
+
         def blocks() -> Iterator[Block]:
             while by_element:
-                yield _gather(by_element.pop(0), weights.shape[1:])
+                yield _gather(by_element.pop(0), used)
             if len(constants):
                 yield Block(np.arange(start), by_constant)
 
         row_weights = self.row_weights()[:, None]
-        return BlockMatrix((Block(rows, values * row_weights[rows]) for rows, values in blocks()), start)
+        free = np.concatenate([np.tile(used.ravel(), len(weights)), np.ones(len(constants), bool)])
+        return BlockMatrix((Block(rows, values * row_weights[rows]) for rows, values in blocks()), start, free)
 
-    def by_constants(self, vector: Array) -> Array:
-        """Return the Jacobian's columns for the `fit` constants alone, as (rows, constants)."""
+    def _functions_used(self) -> Bool[Array, "components functions"]:
+        """Mark the basis functions of each component: for one of fewer variables, those that are flat in the rest."""
+        degrees = self.slab.active.basis.multi_indices
+        others = [
+            degrees[:, :0] if each.of is None else np.delete(degrees, each.of, 1)
+            for each in self.task.problem.components
+        ]
+        return np.array([~each.any(axis=1) for each in others])
+
+    def by_constants(self, vector: Float[Array, " unknowns"]) -> Float[Array, "rows constants"]:
+        """Return the Jacobian's columns for the `fit` constants alone."""
         weights, constants = self.unpack(vector)
         slopes = [(group.jacobian(weights, constants)[1], len(group.owners)) for group in self.groups]
         columns = [np.zeros((rows, len(constants))) if each is None else each for each, rows in slopes]
         return np.vstack(columns) * self.row_weights()[:, None]
 
     def row_weights(self) -> Array:
-        weights = self.discounts[self.owners].min(axis=1)
+        weights = self.discounts[self.owners].min(axis=1) * self._firmness
         if self.slab.active.basis.dimension == 1:
             counts = [len(group.owners) for group in self.groups]
             weights *= np.repeat([_FIRM if group.codimension else 1.0 for group in self.groups], counts)
         if self.observations:
             weights[self.constraints :] = self.observations.weights()
         return weights
+
+    def _firmness_of(self, group: Rows) -> Array:
+        axes = self.slab.active.basis.dimension
+        is_shared = np.array([0 < len(each.of or ()) < axes for each in self.task.problem.components])
+        if isinstance(group, FaceRows):
+            own = np.repeat(is_shared[[jet.component for jet in group.factors]], group.tabulations[0].count)
+        else:
+            jets = group.form.jets if isinstance(group, FormRows) else ()
+            own = np.full(len(group.owners), bool(jets) and all(is_shared[jet.component] for jet in jets))
+        return np.where(own, _SHARED, 1.0)
 
     def by_term(self, residual: Array) -> Iterator[tuple[Rows, Array]]:
         """Yield each term's group with its part of the residual."""
@@ -252,12 +280,13 @@ def _thinned(points: Points, count: int) -> Points:
     return Points(points.coordinates[keep], points.normals[keep], points.weights[keep] * 2 ** (len(parities) - 1))
 
 
-def _gather(pieces: list[Piece], shape: tuple[int, ...]) -> Block:
-    """Add up one element's pieces as a block of (components, functions) columns."""
+def _gather(pieces: list[Piece], used: Bool[Array, "components functions"]) -> Block:
+    """Add up one element's pieces as a block with a column for each function that is used."""
     rows = np.unique(np.concatenate([np.zeros(0, int), *(piece.rows for piece in pieces)]))
-    values = np.zeros((len(rows), *shape))
+    values = np.zeros((len(rows), *used.shape))
     for piece in pieces:
         at: Array = np.searchsorted(rows, piece.rows)
         contiguous = len(at) and at[-1] - at[0] == len(at) - 1
         values[slice(at[0], at[-1] + 1) if contiguous else at, piece.component] += piece.values
-    return Block(rows, values.reshape(len(rows), shape[0] * shape[1]))
+    values = values.reshape(len(rows), used.size)
+    return Block(rows, values if used.all() else np.compress(used.ravel(), values, axis=1))

@@ -5,6 +5,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+from jaxtyping import Bool, Float
 from scipy.linalg import blas, lapack
 
 from neuralpde.arrays import Array
@@ -24,9 +25,10 @@ class BlockMatrix:
     """A matrix J, held as J R⁻¹ with R block diagonal, so that each block's columns are nearly orthonormal.
 
     That removes the ill-conditioning within a block, which forming JᵀJ would square. Vectors are flat, in block order.
+    `free` marks, among all unknowns, those that have a column; the others are held.
     """
 
-    def __init__(self, blocks: Iterable[Block], rows: int) -> None:
+    def __init__(self, blocks: Iterable[Block], rows: int, free: Bool[Array, " unknowns"] | None = None) -> None:
         self.rows, self.work = rows, 0.0
         self.blocks: list[Block] = []
         self.inverses: list[Array] = []
@@ -35,6 +37,7 @@ class BlockMatrix:
             self._add(block)
         ends = np.cumsum([0, *(len(each) for each in self.inverses)])
         self.columns = [slice(start, stop) for start, stop in pairwise(ends)]
+        self.free = np.ones(ends[-1], bool) if free is None else free
 
     @work("gram")
     def _add(self, block: Block) -> None:
@@ -53,22 +56,28 @@ class BlockMatrix:
         # Three products, and the passes through memory that made the block.
         self.work += 3 * values.size * (values.shape[1] + 100)
 
-    def apply(self, vector: Array) -> Array:
+    def apply(self, vector: Float[Array, " columns"]) -> Float[Array, " rows"]:
         product = np.zeros(self.rows)
         for block, columns in zip(self.blocks, self.columns, strict=True):
             product[block.rows] += block.values @ vector[columns]
         return product
 
-    def transpose(self, residual: Array) -> Array:
+    def transpose(self, residual: Float[Array, " rows"]) -> Float[Array, " columns"]:
         return np.concatenate([residual[block.rows] @ block.values for block in self.blocks])
 
-    def unscale(self, vector: Array, transposed: bool = False) -> Array:
-        """Return R⁻¹ vector, which is in J's own columns; or R⁻ᵀ vector."""
-        pairs = zip(self.inverses, self.columns, strict=True)
-        return np.concatenate([(inverse.T if transposed else inverse) @ vector[columns] for inverse, columns in pairs])
+    def unscale(self, vector: Float[Array, " columns"]) -> Float[Array, " unknowns"]:
+        """Return R⁻¹ vector, which is a change of the unknowns."""
+        change, pairs = np.zeros(len(self.free)), zip(self.inverses, self.columns, strict=True)
+        change[self.free] = np.concatenate([inverse @ vector[columns] for inverse, columns in pairs])
+        return change
+
+    def scale_gradient(self, gradient: Float[Array, " unknowns"]) -> Float[Array, " columns"]:
+        """Return R⁻ᵀ gradient: the transpose of `unscale`."""
+        own, pairs = gradient[self.free], zip(self.inverses, self.columns, strict=True)
+        return np.concatenate([own[columns] @ inverse for inverse, columns in pairs])
 
 
-def upper_gram(values: Array) -> Array:
+def upper_gram(values: Float[Array, "rows columns"]) -> Float[Array, "columns columns"]:
     """Return the upper triangle of valuesᵀ values."""
     return blas.dsyrk(1.0, values.T) if len(values) else np.zeros((values.shape[1],) * 2)
 
