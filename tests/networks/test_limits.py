@@ -9,6 +9,7 @@ from neuralpde.networks.dimensions.candidates import candidates
 from neuralpde.networks.engine import train
 from neuralpde.networks.optimizers import linear
 from neuralpde.problem.load import config_from
+from neuralpde.solve import correction as correcting
 from neuralpde.solve import driver
 from neuralpde.timing import Stopwatch
 
@@ -39,13 +40,13 @@ def run(steps, now, seconds):
 
 @pytest.mark.parametrize("correction", [True, False])
 def test_training_leaves_the_elements_their_share_of_the_limit(now, monkeypatch, correction):
-    asked, solve_on_elements = [], driver.solve_on_elements
+    asked, solve_on_elements = [], correcting.solve_on_elements
 
     def watched(request, resume):
         asked.append((request.clock.seconds, request.clock.limit))
         return solve_on_elements(request, resume)
 
-    monkeypatch.setattr(driver, "solve_on_elements", watched)
+    monkeypatch.setattr(correcting, "solve_on_elements", watched)
     config = config_from({"pde": DECAY, "stop": {"seconds": 100}, "correction": correction} | SLOW)
     outcome = run(driver.solve(config), now, {"adam": 10})
     assert asked == [(70, 100)]
