@@ -24,6 +24,8 @@ MAX_DEPTH = 100
 MAX_WORK = 400_000
 _work_left = ContextVar("work_left", default=math.inf)
 _LARGEST_EXACT = 1000
+# A constant up to this size may be split off an exponent, which lets SymPy merge products of exponentials.
+_LARGEST_SPLIT = 20
 ZERO, ONE = sympy.Integer(0), sympy.Integer(1)
 
 
@@ -67,6 +69,21 @@ class Min(sympy.Min):
     def __new__(cls, *values: sympy.Expr, **options: Any) -> sympy.Expr:
         are_numbers = all(value.is_Number for value in values)
         return min(values) if are_numbers else super().__new__(cls, *values, evaluate=False)
+
+
+class exp(sympy.exp):
+    """Keeps its argument whole. SymPy's own turns exp(x - 3000.0) into exp(x) times a number that no float holds."""
+
+    @classmethod
+    def eval(cls, argument: sympy.Expr) -> sympy.Expr | None:
+        return sympy.exp(argument) if argument.is_Number else None
+
+    def as_base_exp(self) -> tuple[sympy.Expr, sympy.Expr]:
+        # Otherwise a product would build SymPy's own again.
+        return self, ONE
+
+    def _eval_power(self, exponent: sympy.Expr) -> sympy.Expr:
+        return exp(self.args[0] * exponent)
 
 
 class sinh(sympy.sinh):
@@ -152,6 +169,8 @@ def apply(function: Any, *arguments: sympy.Basic) -> sympy.Basic:
                 return number(_ON_FLOATS[function](*map(float, arguments)))
             result = function(*map(sympy.Float, arguments))
             return number(result) if isinstance(result, sympy.Expr) else result
+        if function is sympy.exp and abs(arguments[0].as_coeff_Add()[0]) > _LARGEST_SPLIT:
+            function = exp
         return checked(function(*arguments))
     except InputError:
         raise

@@ -157,3 +157,18 @@ def test_matrices_of_derivatives_have_a_row_for_each_component():
     np.testing.assert_allclose(values_of(problem, "grad([x*y, y^2])", [T, X])[0], [X, T, 0, 2 * X])
     np.testing.assert_allclose(values_of(problem, "div([[x, x*y], [y, 0]])", [T, X])[0], [1 + T, 0])
     np.testing.assert_allclose(values_of(problem, "curl(x*y^2)", [T, X])[0], [2 * T * X, -X * X])
+
+
+@pytest.mark.parametrize(
+    ("text", "t", "value"),
+    [
+        ("1/(1 + exp((t - 0.3)/1e-4))", 0.3001, 1 / (1 + np.e)),
+        ("where(t > 0.5, exp(-(t - 0.5)/1e-4), 0)", 0.5002, np.exp(-2)),
+        ("where(t > 0.5, t*exp(t)/exp((t - 0.5)/1e-4)^1.5, 0)", 0.5002, 0.5002 * np.exp(0.5002 - 3)),
+        ("diff(exp((t - 2)/1e-3), t)", 1.999, 1000 / np.e),
+        ("e^((t - 2)/1e-4)", 1.9999, 1 / np.e),
+    ],
+)
+def test_a_steep_exponential_far_from_the_origin(text, t, value):
+    problem = build(ODE, equations=[f"y' = {text}"])
+    assert values_of(problem, text, [t])[0, 0] == pytest.approx(value, rel=1e-9)
