@@ -15,6 +15,7 @@ from benchmarks.references import reference_overrides
 from neuralpde.accuracy.scores import score
 from neuralpde.forms.progress import finish
 from neuralpde.problem.load import load_config
+from neuralpde.problem.model import Problem
 from neuralpde.solve.driver import solve
 
 
@@ -30,7 +31,11 @@ class Case:
 
 @dataclass(frozen=True)
 class Result:
-    """`error` and `estimate` are those of the worst scored unknown; `judged` also counts error against variation."""
+    """`error` and `estimate` are those of the worst scored unknown; `judged` also counts error against variation.
+
+    `error_inside` leaves out a table's points on the domain's rim. One of them can sit on a singular corner, which is
+    nothing in the L2 norm that is estimated, and yet hold all of the table's error.
+    """
 
     name: str
     group: str
@@ -43,6 +48,7 @@ class Result:
     accept: float
     numbers: dict[str, float] = field(default_factory=dict)
     timings: dict[str, float] = field(default_factory=dict)
+    error_inside: float | None = None
 
 
 def run(case: Case) -> Result:
@@ -54,6 +60,7 @@ def run(case: Case) -> Result:
     outcome = finish(solve(replace(loaded, problem=replace(problem, unknowns=unknowns, reference=()))))
     seconds, solution = time.perf_counter() - started, replace(outcome.solution, problem=problem)
     scores = score(solution, case.seed)
+    inside = score(replace(solution, problem=_without_rim(problem)), case.seed) if problem.reference else scores
     estimates = [outcome.estimates.get(name) for name in scores or outcome.estimates]
     return Result(
         case.name,
@@ -67,7 +74,18 @@ def run(case: Case) -> Result:
         accept=loaded.settings.accept,
         numbers=solution.fitted() | {name: each for name, each in outcome.outputs.items() if each is not None},
         timings=dict(outcome.timings),
+        error_inside=max((each.relative_l2 for each in inside.values()), default=None),
     )
+
+
+def _without_rim(problem: Problem) -> Problem:
+    """Return the problem with only those rows of its reference that are strictly inside the domain, if any are."""
+    columns = []
+    for column in problem.reference:
+        inside = ((column.points > problem.domain.lower) & (column.points < problem.domain.upper)).all(axis=1)
+        kept = replace(column, points=column.points[inside], values=column.values[inside])
+        columns.append(kept if inside.any() else column)
+    return replace(problem, reference=tuple(columns))
 
 
 def run_all(cases: Sequence[Case], log: Path, processes: int, keep: bool) -> list[Result]:

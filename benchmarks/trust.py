@@ -20,6 +20,10 @@ STARVED = [
     ["network={kind: mlp, layers: 2, width: 12}", "optimizer={kind: gauss_newton, steps: 12}"],
     ["network={kind: dgm, layers: 1, width: 6}", "optimizer={kind: adam, steps: 150}"],
 ]
+# The estimate is of the whole field, so a table of one price cannot score it.
+FIELDS = {"american_put": "american_put_field"}
+# An error is measured only well above that of its reference: rounding, or for these tables their change when refined.
+ROUNDING, TABLE_ERRORS = 1e-11, {"cavity": 5.3e-7}
 
 
 def cases(names: Sequence[str], seeds: Sequence[int]) -> Iterator[Case]:
@@ -28,8 +32,11 @@ def cases(names: Sequence[str], seeds: Sequence[int]) -> Iterator[Case]:
         problem, conditions = loaded.problem, loaded.document["pde"].get("conditions", [])
         if problem.reference or any(part.exact is not None for each in problem.unknowns for part in each.parts):
             starved = ["correction=false", "sampler={interior: 300, boundary: 60}"]
-            yield from (Case(name, "full", seed) for seed in seeds)
-            yield from (Case(name, "starved", seed, [*STARVED[seed % len(STARVED)], *starved]) for seed in seeds)
+            field = reference_overrides(FIELDS[name]) if name in FIELDS else []
+            yield from (Case(name, "full", seed, field) for seed in seeds)
+            yield from (
+                Case(name, "starved", seed, [*STARVED[seed % len(STARVED)], *starved, *field]) for seed in seeds
+            )
         # Measurements can stand in for a condition, so there none is needed.
         for group, kept in {"no first condition": conditions[1:], "no last condition": conditions[:-1]}.items():
             if not problem.data and len(conditions) > (group == "no last condition"):
@@ -42,7 +49,11 @@ def claims(results: Sequence[Result]) -> list[tuple[str, int, int, float]]:
     scored = [each for each in results if each.group in ("full", "starved")]
     full = [each for each in scored if each.group == "full"]
     lacking = [each for each in results if each.group.startswith("no ")]
-    estimated = [(each.estimate, each.error) for each in scored if each.estimate and each.error and each.error > 1e-11]
+    estimated = [
+        (each.estimate, each.error_inside)
+        for each in scored
+        if each.estimate and each.error_inside and each.error_inside > max(ROUNDING, 3 * TABLE_ERRORS.get(each.name, 0))
+    ]
     tests = [
         (
             "wrong runs are not solved",
@@ -68,7 +79,9 @@ def plot(results: Sequence[Result]) -> None:
     axes = figure.subplots()
     for group, marker in (("full", "o"), ("starved", "x")):
         pairs = [
-            (each.error, each.estimate) for each in results if each.group == group and each.error and each.estimate
+            (each.error_inside, each.estimate)
+            for each in results
+            if each.group == group and each.error_inside and each.estimate
         ]
         axes.loglog(*zip(*pairs, strict=True), marker, label=group, alpha=0.7)
     axes.fill_between([1e-16, 1e2], [1e-16 / 3, 1e2 / 3], [3e-16, 3e2], color="0.85", label="within a factor of 3")
@@ -87,8 +100,11 @@ def main() -> None:
     options = parser.parse_args()
     names = [name for name in options.problems if name not in options.skip]
     results = run_all(list(cases(names, options.seeds)), FOLDER / "log.jsonl", options.processes, options.keep)
-    rows = [(each.name, each.group, each.seed, each.verdict, each.error, each.estimate) for each in results]
-    publish(FOLDER / "runs", "Runs", ["problem", "run", "seed", "verdict", "error", "estimate"], rows)
+    rows = [
+        (each.name, each.group, each.seed, each.verdict, each.error, each.error_inside, each.estimate)
+        for each in results
+    ]
+    publish(FOLDER / "runs", "Runs", ["problem", "run", "seed", "verdict", "error", "error inside", "estimate"], rows)
     summary = claims(results)
     publish(FOLDER / "summary", "Claims", ["claim", "holds", "of", "share needed"], summary)
     plot(results)

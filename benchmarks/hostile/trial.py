@@ -96,9 +96,9 @@ def attempt(number: int, seed: int = 0) -> Trial:
 def _errors(case: Hostile, outcome: Outcome, accept: float) -> Iterator[tuple[str, float, float]]:
     """Yield each figure's name, its relative error, and the most that this may be."""
     solution, points = outcome.solution, case.points.reshape(len(case.points), -1)
-    for name, right in case.unknowns.items():
+    for name, values in case.unknowns.items():
         (expression,) = solution.problem.parse(name).values()
-        yield name, np.sqrt(np.mean((solution.evaluate(expression, points) - right) ** 2)) / np.std(right), accept
+        yield name, np.sqrt(np.mean((solution.evaluate(expression, points) - values) ** 2)) / np.std(values), accept
     for name, right in case.outputs.items():
         # Only a value that has all but vanished is measured against the unknown instead.
         largest = max(np.abs(each).max() for each in case.unknowns.values())

@@ -11,6 +11,7 @@ import sympy
 from jaxtyping import Bool, Float, Int
 
 from neuralpde.arrays import Array
+from neuralpde.errors import InputError
 from neuralpde.forms.known import read_by
 from neuralpde.forms.quadrature import pieces_between
 from neuralpde.forms.scope import Scope
@@ -29,6 +30,8 @@ Boxes = tuple[Float[Array, "boxes columns"], Float[Array, "boxes columns"]]
 # Across a cut cell, nodes cluster for the square roots at tangents, and so more are needed: by the axes that are cut,
 # this many times the order, and this many besides.
 _ACROSS_CUT = {2: (2, 4), 3: (1, 4)}
+# Beyond this, the grid of one cell does not fit in memory.
+_MOST_AXES = 5
 
 
 class Cells(NamedTuple):
@@ -145,6 +148,11 @@ class Sheet:
         self.domain: Domain = node.place.domain
         self.patch, self.owners, self.elements = patch, owners, elements
         self.columns = [column for column in self.domain.space if column not in patch.pinned]
+        if len(self.columns) > _MOST_AXES:
+            raise InputError(
+                f"an integral over {len(self.columns)} variables needs too many points",
+                f"Integrate over at most {_MOST_AXES}, or average values from 'eval --points'.",
+            )
         self.variables: list[Any] = [nodes.Coordinate(column) for column in self.columns]
         self.switches = list(switches_in(node.body))
         self.whole = patch.flatten(self.domain.lower.tolist(), self.domain.upper.tolist())
@@ -178,8 +186,8 @@ class Sheet:
         for owner, lower, upper, _ in zip(*cells.take(cells.cut), strict=True):
             for shape, low, high in self.patch.cells(self.patch.shape, *self._box(lower, upper)):
                 is_cut = shape is not EVERYTHING or self.patch.surface is not None or self.patch.test is not None
-                corners = (np.array([each])[:, self.columns] for each in (low, high))
-                kept.append(Cells(np.array([owner]), *corners, np.array([is_cut])))
+                start, end = (np.array([each])[:, self.columns] for each in (low, high))
+                kept.append(Cells(np.array([owner]), start, end, np.array([is_cut])))
         return Cells(*(np.concatenate(each) for each in zip(*kept, strict=True)))
 
     def on_cut(self, cells: Cells, order: int) -> Nodes:
@@ -220,8 +228,8 @@ class Sheet:
             for switch in self.switches:
                 cuts = _changes(switch, variable, start[axis], end[axis])
                 boxes = [piece for box in boxes for piece in _sliced(*box, axis, cuts)]
-        corners = (np.array(each).reshape(len(boxes), len(start)) for each in zip(*boxes, strict=True))
-        return self.trimmed(Cells(np.zeros(len(boxes), int), *corners, np.ones(len(boxes), bool)))
+        low, high = (np.array(each).reshape(len(boxes), len(start)) for each in zip(*boxes, strict=True))
+        return self.trimmed(Cells(np.zeros(len(boxes), int), low, high, np.ones(len(boxes), bool)))
 
 
 @dataclass(frozen=True)

@@ -82,11 +82,12 @@ class Crossings:
         for depth in range(axes):
             lines, axis = np.arange(len(cell)), turns[cell, depth]
             cuts = [(lines, cells.lower[cell, axis]), (lines, cells.upper[cell, axis])]
+            low, high = (each[cell, axis] for each in faces)
             for corner in product(faces, repeat=axes - 1 - depth):
                 starts = points.copy()
                 for face, later in zip(corner, turns[cell, depth + 1 :].T, strict=True):
                     starts[lines, later] = face[cell, later]
-                cuts.append(self._roots(cells.owner[cell], starts, axis, *(each[cell, axis] for each in faces), order))
+                cuts.append(self._roots(cells.owner[cell], starts, axis, low, high, order))
             line, values = map(np.concatenate, zip(*cuts, strict=True))
             rising = np.lexsort((values, line))
             line, values = line[rising], values[rising]
@@ -115,8 +116,8 @@ class Crossings:
 
         places = lower[:, None] + (upper - lower)[:, None] * _lobatto(order)
         sides, distances = sample(np.arange(len(starts)), places)
-        row, line, step = np.nonzero(np.diff(sides))
-        pair, first_side = step[:, None] + [0, 1], sides[row, line, step]
+        row, line, step = np.argwhere(np.diff(sides)).T
+        pair, first_side = np.column_stack([step, step + 1]), sides[row, line, step]
         ends, gaps = places[line[:, None], pair], distances[row[:, None], line[:, None], pair]
         length = (upper - lower)[line]
         finest = np.spacing(np.maximum(np.abs(ends).max(axis=1), length / 2))
@@ -148,4 +149,4 @@ def _within(lower: Array, upper: Array) -> tuple[Array, Array]:
 
 
 def _any(marks: Bool[Array, "rows cells ..."]) -> Bool[Array, " cells"]:
-    return marks.reshape(*marks.shape[:2], -1).any(axis=(0, 2))
+    return np.asarray(marks.any(axis=(0, *range(2, marks.ndim))))

@@ -105,7 +105,7 @@ class Cubature:
             settled = np.zeros(len(cells.owner), bool)
             for _ in range(_MOST_ROUNDS):
                 along = self._marked(cells, sums, settled, floor)
-                halved = along.any(axis=1)
+                halved = np.asarray(along.any(axis=1))
                 if not halved.any():
                     break
                 children, parent = self._revealed(*self._halves(cells, along))

@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 from importlib import import_module
 from itertools import pairwise, product
+from operator import add
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -50,7 +52,7 @@ class Summed:
 
     def jets(self, points: Array, wanted: Sequence[Jet], xp: Namespace = np) -> Jets:
         each = [part.jets(points, wanted, xp) for part in self.parts]
-        return {jet: sum(values[jet] for values in each) for jet in wanted}
+        return {jet: reduce(add, (values[jet] for values in each)) for jet in wanted}
 
     def save(self) -> Record:
         return {"kind": "sum", "parts": [part.save() for part in self.parts]}

@@ -128,7 +128,10 @@ def _hull(node: nodes.Integral, breaks: Breaks) -> tuple[float, float]:
     widest = Interval(min(each[0] for each in breaks), max(each[-1] for each in breaks))
 
     def lookup(read: Any) -> Interval:
-        return Interval(*breaks[read.column][[0, -1]]) if isinstance(read, nodes.Coordinate) else widest
+        match read:
+            case nodes.Coordinate(int(column)):
+                return Interval(breaks[column][0], breaks[column][-1])
+        return widest
 
     ends = np.hstack([*enclose(node.lower, lookup), *enclose(node.upper, lookup)])
     return float(ends.min()), float(ends.max())

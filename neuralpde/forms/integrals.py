@@ -50,7 +50,8 @@ class Integrator:
     def evaluate(self, expression: sympy.Expr, scope: Scope) -> Estimate:
         """Return the values on each field, and the quadrature's error."""
         count, rows = len(scope.points), len(self.constants)
-        sums = {node: self._nonlocal(node, scope) for node in nodes.leaves(expression, nodes.NONLOCAL)}
+        linked: list[Any] = nodes.leaves(expression, nodes.NONLOCAL)
+        sums = {node: self._nonlocal(node, scope) for node in linked}
         wanted = nodes.leaves(expression, nodes.Jet)
         jets = [field.jets(scope.points, wanted) for field in self.fields] if wanted and count else []
 
@@ -83,7 +84,7 @@ class Integrator:
             return Estimate(np.array(sums), total.add_up(np.abs(weights[0]), errors, count))
         first, same = _distinct(node, scope)
         parts = [self._integrate(node, extent) for extent in self._extents(node, scope.take(first))]
-        return Estimate(*(sum(each)[..., same] for each in zip(*parts, strict=True)))
+        return Estimate(*(np.sum(each, axis=0)[..., same] for each in zip(*parts, strict=True)))
 
     def _extents(self, node: nodes.Integral | nodes.PlaceIntegral, owners: Scope) -> Iterator[Extent]:
         if isinstance(node, nodes.Integral):
@@ -104,7 +105,8 @@ class Integrator:
 
 def with_numbers(expression: sympy.Expr) -> sympy.Expr:
     """Return an expression with each integral that depends on nothing replaced by its value."""
-    values = {node: number_of(node)[0] for node in nodes.leaves(expression, nodes.NONLOCAL) if is_number(node)}
+    linked: list[Any] = nodes.leaves(expression, nodes.NONLOCAL)
+    values = {node: number_of(node)[0] for node in linked if is_number(node)}
     known = {nodes.Leaf(node): algebra.number(each) for node, each in values.items() if np.isfinite(each)}
     return expression.xreplace(known)
 

@@ -163,7 +163,7 @@ def _comparison(operator: str, left: Interval, right: Interval) -> Interval:
 
 def _branches(branches: list[tuple[Interval, Interval]]) -> Interval:
     """Return the hull of the values whose tests may be the first to hold."""
-    low, high, open_still = np.inf, -np.inf, np.True_
+    (low, high), open_still = Interval(np.inf, -np.inf), np.True_
     for value, test in branches:
         taken = open_still & (test.high > 0)
         low = np.where(taken, np.minimum(low, value.low), low)

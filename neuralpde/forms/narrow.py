@@ -166,7 +166,7 @@ class _Search:
             lower, upper = np.maximum(lower - reach, self.lower), np.minimum(upper + reach, self.upper)
         largest = []
         for count in (degree + 1, degree + 2):
-            unit = lattice([gauss(count)[0] if column in columns else [0.5] for column in range(lower.shape[1])])
+            unit = lattice([gauss(count)[0] if column in columns else gauss(1)[0] for column in range(lower.shape[1])])
             largest.append(self._values(lower[:, None] + unit * (upper - lower)[:, None]).max(axis=1))
         return np.minimum(*largest)
 

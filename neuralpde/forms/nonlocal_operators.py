@@ -8,7 +8,6 @@ import numpy as np
 from neuralpde.arrays import Array, Namespace
 from neuralpde.forms import integral_rules, quadrature
 from neuralpde.forms.scope import Scope
-from neuralpde.forms.switches import switches as switches
 from neuralpde.geometry.domain import Domain
 from neuralpde.geometry.place import Breaks
 from neuralpde.language import nodes

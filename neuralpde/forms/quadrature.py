@@ -117,7 +117,7 @@ def caputo_rule(targets: Array, start: float, breaks: Array | None, power: float
     return rule, Kernel(np.where(distance > 0, distance, 1.0).ravel(), slot.ravel(), to_legendre(count))
 
 
-def caputo_weights(weights: Array, kernel: Kernel, beta: Array, xp: Namespace = np) -> Array:
+def caputo_weights(weights: Array, kernel: Kernel, beta: Array | float, xp: Namespace = np) -> Array:
     """Return the weights for the kernel (t - s)^(β - 1) / Γ(β). They are differentiable in β.
 
     The last piece uses product integration: β ∫₀¹ (1 - x)^(β - 1) P_k(2x - 1) dx = Π_{j ≤ k} (j - β) / (j + β).

@@ -20,13 +20,16 @@ from tests.solve.support import XY, described, solved
 # Each file's right values, and how close they must be met.
 RIGHT = {
     "time_above": ({"time_above": 4.58145366, "auc_above": 11.6741854}, 1e-6),
-    "weighted_outputs": ({"sensor": 1.3, "hot_area": 0.1, "fourier": -0.00318309886, "absdev": 0.29, "sing": 8 / 3}, 1e-6),
+    "weighted_outputs": (
+        {"sensor": 1.3, "hot_area": 0.1, "fourier": -0.00318309886, "absdev": 0.29, "sing": 8 / 3},
+        1e-6,
+    ),
     "sensor_feedback": ({"mid": 0.60983}, 1e-4),
     "doses": ({"late": 1.43227849}, 1e-6),
     "unit_source": ({"at": 0.12}, 1e-6),
     "unit_source_2d": ({"outflow": 1}, 1e-5),
     "laser_spot": ({"near": 352.596424}, 1e-5),
-}  # fmt: skip
+}
 DECAY = {"t": [0, 1]}, ["u' = -u"], ["u(0) = 1"]
 
 

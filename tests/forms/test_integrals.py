@@ -62,10 +62,20 @@ CASES = {
     "an oscillation": (LINE, "x", "integral(u(s)*sin(2000*pi*s), s, 0, 1)", -1 / (2000 * PI)),
     "a strong singularity": (LINE, "1", "integral(u(s)*s^(-0.9), s, 0, 1)", 10),
     "a singular end": (LINE, "1", "integral(u(s)/sqrt(1 - s), s, 0, 1)", 2),
-    "a singularity inside": (LINE, "1", "integral(u(s)*log(abs(s - 0.25)), s, 0, 1)", np.log(0.25**0.25 * 0.75**0.75) - 1),
+    "a singularity inside": (
+        LINE,
+        "1",
+        "integral(u(s)*log(abs(s - 0.25)), s, 0, 1)",
+        np.log(0.25**0.25 * 0.75**0.75) - 1,
+    ),
     "reversed limits": (LINE, "x", "integral(max(u(s), 0.3), s, 1, 0)", -0.545),
     "a level that is barely passed": (LINE, "-(x - 0.31)^2", "integral(where(u(s) > -1e-8, 1, 0), s, 0, 1)", 2e-4),
-    "a staircase of the unknown": (LINE, "x^2", "integral(floor(100*u(s)), s, 0, 1)", np.sum(1 - np.sqrt(np.arange(1, 100) / 100))),
+    "a staircase of the unknown": (
+        LINE,
+        "x^2",
+        "integral(floor(100*u(s)), s, 0, 1)",
+        np.sum(1 - np.sqrt(np.arange(1, 100) / 100)),
+    ),
     "the ends of a line": (LINE, "x^2 + x", "integral(dn(u) on boundary)", 2),
     "a round level": (SQUARE, "(x - 0.4)^2 + (y - 0.55)^2", "integral(where(u < 0.09, 1, 0) on region)", 0.09 * PI),
     "a small island": (SQUARE, "(x - 0.41)^2 + (y - 0.57)^2", "integral(where(u < 1e-6, 1, 0) on region)", 1e-6 * PI),
@@ -81,9 +91,19 @@ CASES = {
     "a segment": (DISC, "x", "integral(where(u > 0.3, 1, 0) on region)", np.arccos(0.3) - 0.3 * np.sqrt(0.91)),
     "a spot in a disc": (DISC, "x", "integral(u*exp(-((x - 0.6)^2 + (y - 0.7)^2)/1e-8) on region)", 6e-9 * PI),
     "spherical coordinates": (SHELL, "r", "integral(where(u < 1.3, 1, 0) on region)", 4 / 3 * PI * 1.3**3),
-    "space and then time": (ROD, "t*x", "integral(integral(where(u(s, x) > 0.5, 1, 0) on region), s, 0, 2)", 1.5 - np.log(4) / 2),
-    "a moving weight": (ROD, "x", "integral(integral(u(s, x)*exp(-((x - 0.2 - s/4)/1e-4)^2) on region), s, 0, 2)", 9e-5 * ROOT_PI),
-}  # fmt: skip
+    "space and then time": (
+        ROD,
+        "t*x",
+        "integral(integral(where(u(s, x) > 0.5, 1, 0) on region), s, 0, 2)",
+        1.5 - np.log(4) / 2,
+    ),
+    "a moving weight": (
+        ROD,
+        "x",
+        "integral(integral(u(s, x)*exp(-((x - 0.2 - s/4)/1e-4)^2) on region), s, 0, 2)",
+        9e-5 * ROOT_PI,
+    ),
+}
 
 
 @pytest.mark.parametrize("name", CASES)

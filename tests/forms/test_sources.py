@@ -39,7 +39,14 @@ FORMULAS = [
 @pytest.mark.parametrize("formula", FORMULAS)
 def test_bounds_hold_every_value_and_close_in_on_it(formula, tmp_path):
     random = np.random.default_rng(0)
-    np.savetxt(tmp_path / "k.csv", np.column_stack([np.linspace(0, 1, 30), random.normal(size=30)]), "%g", ",", header="x,k", comments="")
+    np.savetxt(
+        tmp_path / "k.csv",
+        np.column_stack([np.linspace(0, 1, 30), random.normal(size=30)]),
+        "%g",
+        ",",
+        header="x,k",
+        comments="",
+    )
     (expression,) = poisson("1", base=tmp_path, tables={"k": "k.csv"}).parse(formula).values()
     lower = random.uniform(0.01, 0.99, (400, 2))
     widths = (1 - lower) * np.repeat([[1], [0.1], [0.01], [1e-9]], 100, axis=0)
@@ -115,7 +122,13 @@ def test_a_spot_is_found_with_few_boxes(source, centre):
 
 @pytest.mark.parametrize(
     "source",
-    ["sin(40*x)*exp(x*y)", "sin(x)^2 + cos(x)^2", "1/sqrt(x^2 + y^2)", "where(x^2 + y^2 < 0.5, 1, 0)", "exp(-1e4/(300 + x))"],
+    [
+        "sin(40*x)*exp(x*y)",
+        "sin(x)^2 + cos(x)^2",
+        "1/sqrt(x^2 + y^2)",
+        "where(x^2 + y^2 < 0.5, 1, 0)",
+        "exp(-1e4/(300 + x))",
+    ],
 )
 def test_what_samples_see_is_left_alone(source):
     assert len(revealed(poisson(source))[0]) == 1
