@@ -251,7 +251,7 @@ class Continuation:
         else:
             allowance = effort.until_accepted
             needed = effort.digits_towards(self.request.accept, level, price, allowance)
-            digits = max(needed, effort.spare_digits(level, price, effort.toward_accepted))
+            digits = max(needed, effort.spare_digits(level, price, effort.once_accepted))
         if not digits:
             return answer.cut_short("time" if stop.seconds else "work")
         digits = min(digits, 1 if has_kink else effort.most_digits[axes > 2])

@@ -31,7 +31,6 @@ def assessment(task: Task, adaptive: AdaptiveSolve, found: Estimate | None, stop
         "degree": done.degree,
         "weights": done.weights.size,
         "tolerance": adaptive.tolerance,
-        "work": adaptive.work,
     }
     if found is None:
         solution = task.solution(adaptive.whole(task), adaptive.constants)

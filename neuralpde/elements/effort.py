@@ -40,9 +40,7 @@ class Effort:
     until_accepted: float = 100.0
     """The work of a solve while there is no answer within `accept`."""
     once_accepted: float = 10.0
-    """All further work, once there is one."""
-    toward_accepted: float = 15.0
-    """A solve that is needed anyway adds the digits that this work buys."""
+    """All further work, once there is one. A solve that is needed anyway also adds the digits that this buys."""
     rough_share: float = 0.3
     """The share of `once_accepted` for a rough solution, whose digits cost the most and gain the least."""
     plenty: float = 1e-8

@@ -21,13 +21,20 @@ from neuralpde.forms.structure import find_structure
 from neuralpde.timing import OutOfTime
 
 
-def solve_by_least_squares(
-    request: Request, resume: Record | None = None, controls: Controls | None = None
-) -> Generator[Progress, None, Assessment]:
+def solve_by_least_squares(request: Request, resume: Record | None = None) -> Generator[Progress, None, Assessment]:
     """Yield after each step. `resume` is the state of such a step."""
-    problem, controls, resume = request.problem, controls or Controls(), resume or {}
+    controls = Controls()
+    return (yield from run(continuation_for(request, controls), controls, resume or {}))
+
+
+def continuation_for(request: Request, controls: Controls) -> Continuation:
+    problem = request.problem
     task = Task(problem, find_structure(problem), request.scales, request.base, memory.budget(request.stop.gigabytes))
-    continuation = Continuation(task, request, controls.effort, controls.adaptivity, Pace(request.clock))
+    return Continuation(task, request, controls.effort, controls.adaptivity, Pace(request.clock))
+
+
+def run(continuation: Continuation, controls: Controls, resume: Record) -> Generator[Progress, None, Assessment]:
+    problem = continuation.task.problem
     with one_thread(), np.errstate(all="ignore"):
         if "continuation" in resume:
             state, notes = State.load(resume["continuation"]), list(resume["notes"])
@@ -48,4 +55,5 @@ def _first_state(continuation: Continuation, controls: Controls) -> tuple[State,
             start = find_start(task, request.start, controls.pseudo_time, controls.adaptivity)
     except OutOfTime:
         start = plain_start(task, request.start)
+    continuation.pace.work += start.work
     return continuation.first_state(start.slab, start.constants, start.sizes), list(start.notes)

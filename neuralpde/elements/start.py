@@ -28,6 +28,7 @@ class Start(NamedTuple):
     constants: Array
     sizes: Array
     notes: tuple[str, ...] = ()
+    work: float = 0.0
 
 
 def plain_start(task: Task, given: Solution | None) -> Start:
@@ -51,9 +52,9 @@ def find_start(task: Task, given: Solution | None, pseudo_time: PseudoTime, adap
         return plain
     flow = settle_beside_poles(task, slab, pseudo_time, adaptivity)
     if not flow.at_rest:
-        return plain
+        return plain._replace(work=flow.work)
     notes = (_ANOTHER_ROOT,) if flow.was_unstable and _has_another_root(task, flow, adaptivity.newton) else ()
-    return Start(flow.elements, plain.constants, flow.sizes, notes)
+    return Start(flow.elements, plain.constants, flow.sizes, notes, flow.work)
 
 
 def _has_another_root(task: Task, flow: Flow, newton: GaussNewton) -> bool:
