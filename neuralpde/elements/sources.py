@@ -1,12 +1,20 @@
 """Keep narrow sources in sight of the elements: split where one is hidden, and never merge over one."""
 
 import numpy as np
+import sympy
 
 from neuralpde.accuracy.assessment import Fault
 from neuralpde.arrays import Array
 from neuralpde.elements import mesh, slabs
 from neuralpde.elements.field import ElementField
 from neuralpde.elements.task import Task
+from neuralpde.forms.quadrature import lobatto
+from neuralpde.forms.swept import along_steepest, swept_peaks
+from neuralpde.geometry.rules import lattice
+from neuralpde.language import nodes
+
+# Samples keep this share of an element from its sides, so that each is read in its own element.
+_RIM = 1e-6
 
 
 def revealed(task: Task, slab: ElementField, most: float) -> ElementField:
@@ -29,15 +37,39 @@ def hidden(task: Task, elements: ElementField) -> Array:
     return task.structure.sources.hidden(elements.lower, elements.upper, elements.degree)
 
 
-def unresolved(task: Task, elements: ElementField) -> Fault | None:
+def passed_over(task: Task, elements: ElementField, constants: Array) -> Array:
+    """Mark the (elements, axes) to halve where the solution sweeps unseen through a narrow peak of the equations."""
+    along = np.zeros(elements.lower.shape, bool)
+    for term in task.problem.terms if len(elements) else ():
+        local = [each for each in swept_peaks(term.residual) if not nodes.leaves(each.argument, nodes.NONLOCAL)]
+        for peak in local if term.kind == "equation" else ():
+            values = _sampled(task, elements, constants, peak.argument)
+            along |= peak.hidden(values.reshape(len(values), -1))[:, None] & along_steepest(values)
+    return along
+
+
+def _sampled(task: Task, elements: ElementField, constants: Array, expression: sympy.Expr) -> Array:
+    """Return an expression on a grid in each element, from side to side. It is NaN outside the region."""
+    axes = elements.basis.dimension
+    unit = lattice([np.clip(lobatto(elements.degree), _RIM, 1 - _RIM)] * axes)
+    points = (elements.lower[:, None] + unit * (elements.upper - elements.lower)[:, None]).reshape(-1, axes)
+    values = task.solution(elements, constants).evaluate(expression, points)
+    return np.where(task.problem.contains(points), values, np.nan).reshape(-1, *[elements.degree + 1] * axes)
+
+
+def unresolved(task: Task, elements: ElementField, constants: Array | None = None) -> Fault | None:
     """Return the fault of a finished mesh that still hides something, and whose estimate therefore means nothing."""
     if task.structure.unlisted:
         return Fault("unverified", task.structure.unlisted)
     for term, along in task.structure.sources.by_term(elements.lower, elements.upper, elements.degree):
-        centre = (elements.lower + elements.upper)[np.argmax(along.any(axis=1))] / 2
-        near = ", ".join(
-            f"{axis.name} = {value:.4g}" for axis, value in zip(task.problem.domain.axes, centre, strict=True)
-        )
-        cause = f"'{term.text}' has a feature near {near} that is too narrow for the elements to follow."
-        return Fault("unverified", f"{cause} Widen it, or make the domain smaller.")
+        return _too_narrow(task, f"'{term.text}'", elements, along)
+    if constants is not None and (along := passed_over(task, elements, constants)).any():
+        return _too_narrow(task, "A function of the solution", elements, along)
     return None
+
+
+def _too_narrow(task: Task, what: str, elements: ElementField, along: Array) -> Fault:
+    centre = (elements.lower + elements.upper)[np.argmax(along.any(axis=1))] / 2
+    near = ", ".join(f"{axis.name} = {value:.4g}" for axis, value in zip(task.problem.domain.axes, centre, strict=True))
+    cause = f"{what} has a feature near {near} that is too narrow for the elements to follow."
+    return Fault("unverified", f"{cause} Widen it, or make the domain smaller.")

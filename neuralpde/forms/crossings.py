@@ -15,7 +15,7 @@ from jaxtyping import Bool, Float, Int
 
 from neuralpde.arrays import Array
 from neuralpde.forms.cells import Cells
-from neuralpde.forms.quadrature import on_pieces
+from neuralpde.forms.quadrature import lobatto, on_pieces
 from neuralpde.forms.switches import Switch
 from neuralpde.geometry.rules import lattice
 
@@ -54,7 +54,7 @@ class Crossings:
         if not (self.switches and axes and count):
             return Survey(crossed, jumps, doubtful, steepness)
         lower, upper = _within(cells.lower, cells.upper)
-        unit = lattice([_lobatto(order)] * axes)
+        unit = lattice([lobatto(order)] * axes)
         points = lower[:, None] + unit * (upper - lower)[:, None]
         found = self.arguments(np.repeat(cells.owner, len(unit)), points.reshape(-1, axes))
         for switch, values in zip(self.switches, found, strict=True):
@@ -114,7 +114,7 @@ class Crossings:
             distances = np.vstack([switch.distance(values) for switch, values in found])
             return sides.reshape(-1, *places.shape), distances.reshape(-1, *places.shape)
 
-        places = lower[:, None] + (upper - lower)[:, None] * _lobatto(order)
+        places = lower[:, None] + (upper - lower)[:, None] * lobatto(order)
         sides, distances = sample(np.arange(len(starts)), places)
         row, line, step = np.argwhere(np.diff(sides)).T
         pair, first_side = np.column_stack([step, step + 1]), sides[row, line, step]
@@ -136,10 +136,6 @@ class Crossings:
             ends[wide] = np.take_along_axis(np.column_stack([low, trials, high]), pair, 1)
             gaps[wide] = np.take_along_axis(np.column_stack([gaps[wide, 0], distances, gaps[wide, 1]]), pair, 1)
         return line, np.where(gaps[:, 0] < gaps[:, 1], *ends.T)
-
-
-def _lobatto(order: int) -> Array:
-    return np.sin(np.linspace(0, np.pi / 2, order + 1)) ** 2
 
 
 def _within(lower: Array, upper: Array) -> tuple[Array, Array]:

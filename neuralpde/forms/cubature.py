@@ -17,8 +17,10 @@ from neuralpde.arrays import Array
 from neuralpde.forms.cells import Cells, Extent, Nodes
 from neuralpde.forms.crossings import Crossings, Survey
 from neuralpde.forms.narrow import NarrowFeatures
-from neuralpde.forms.quadrature import on_pieces, to_legendre
+from neuralpde.forms.quadrature import lobatto, on_pieces, to_legendre
 from neuralpde.forms.scope import Scope
+from neuralpde.forms.swept import along_steepest, swept_peaks
+from neuralpde.geometry.rules import lattice
 from neuralpde.language import nodes
 
 # Where convergence is slow, the error is several times the difference between the two rules. Where a cell could not be
@@ -88,6 +90,7 @@ class Cubature:
 
         self.extent, self.integrand, self.effort = extent, integrand, effort
         self.crossings, self.first = Crossings(extent.switches, arguments), extent.cells
+        self.peaks, self.argument = swept_peaks(formula), argument
         self.count = len(extent.owners.points)
         self.coarse = effort.order - max(1, effort.order // 5)
         self.lost = np.zeros(self.count, bool)
@@ -179,15 +182,29 @@ class Cubature:
         axes = [self.variables.index(each) for each in self.extent.variables]
         most = len(parent) + _MOST_REVEALED * 2 / 2 ** len(axes) + 100 * self.count
         done, parents = cells.take(parent < 0), [parent[:0]]
-        while self.features and len(parent):
-            along = self.features.hidden(*self._boxes(cells), self.coarse - 1)[:, axes]
+        while (self.features or self.peaks) and len(parent):
+            along = self.features.hidden(*self._boxes(cells), self.coarse - 1)[:, axes] | self._swept(cells)
             possible = along & self._wide(cells) & (len(done.owner) + len(parent) < most)
+            possible &= not self.peaks or self.effort.nodes > 0
             self.lost[cells.owner[along.any(axis=1) & ~possible.any(axis=1)]] = True
             clear = ~possible.any(axis=1)
             done, parents = done.join(cells.take(clear)), [*parents, parent[clear]]
             cells, source = self._halves(cells, possible)
             parent = parent[source]
         return done.join(cells), np.concatenate([*parents, parent])
+
+    def _swept(self, cells: Cells) -> Bool[Array, "cells axes"]:
+        """Mark the cells in which the solution sweeps unseen through a peak of the integrand."""
+        (count, axes), along = cells.lower.shape, np.zeros(cells.lower.shape, bool)
+        if self.peaks and axes:
+            unit = lattice([lobatto(self.coarse)] * axes)
+            points = cells.lower[:, None] + unit * (cells.upper - cells.lower)[:, None]
+            scope = self.extent.at(np.repeat(cells.owner, len(unit)), points.reshape(-1, axes))[0]
+            self.effort.nodes -= count * len(unit)
+            for peak in self.peaks:
+                values = self.argument(peak.argument, scope)[0].reshape(count, *[self.coarse + 1] * axes)
+                along |= peak.hidden(values.reshape(count, -1))[:, None] & along_steepest(values)
+        return along
 
     def _sums(self, cells: Cells) -> _Sums:
         chunk = (np.cumsum(self._cost(cells)) // _CHUNK_NODES).astype(int)
@@ -242,7 +259,7 @@ def _grid(cells: Cells, order: int, singular: int) -> tuple[Array, Array, Array]
     return cell, points, weights
 
 
-def _rough_axes(values: Float[Array, "rows cells *grid"]) -> Bool[Array, "cells axes"]:
+def _rough_axes(values: Float[Array, "rows cells ..."]) -> Bool[Array, "cells axes"]:
     """Mark the axes along which the last two Legendre coefficients are largest."""
     last = to_legendre(values.shape[-1])[-2:].T
     tails = np.array(

@@ -11,6 +11,7 @@ from neuralpde.arrays import Array, Namespace
 from neuralpde.forms.field import Jets
 from neuralpde.forms.integrals import with_numbers
 from neuralpde.forms.known import VARYING, known_parts
+from neuralpde.forms.low_rank import times
 from neuralpde.forms.nonlocal_operators import QuadratureSettings, Sum, expand
 from neuralpde.forms.scope import Scope
 from neuralpde.forms.switches import switches
@@ -108,8 +109,10 @@ class Form:
         for constant in (node for node in slopes if isinstance(node, nodes.Constant)):
             by_constant[:, constant.index] = slopes[constant]
         for node, total, weights, operand in sums:
-            mix = total.as_matrix(weights * slopes[node][total.parent], (rows, len(operand.values)))
-            stencils += [each._replace(mix=mix if each.mix is None else mix @ each.mix) for each in operand.stencils]
+            mix = total.as_matrix(weights, slopes[node], len(operand.values))
+            stencils += [
+                each._replace(mix=mix if each.mix is None else times(mix, each.mix)) for each in operand.stencils
+            ]
             by_constant += mix @ operand.constants
             for index, nudge in enumerate(1e-6 * np.eye(len(constants)) if total.kernel else ()):
                 change = total.weights_at(node, constants + nudge) - total.weights_at(node, constants - nudge)

@@ -82,7 +82,7 @@ class Integrator:
             weights = [total.weights_at(node, each) for each in self.constants]
             sums = [total.add_up(*each, count) for each in zip(weights, values, strict=True)]
             return Estimate(np.array(sums), total.add_up(np.abs(weights[0]), errors, count))
-        first, same = _distinct(node, scope)
+        first, same = scope.distinct(node)
         parts = [self._integrate(node, extent) for extent in self._extents(node, scope.take(first))]
         return Estimate(*(np.sum(each, axis=0)[..., same] for each in zip(*parts, strict=True)))
 
@@ -123,15 +123,3 @@ def number_of(node: nodes.Integral | nodes.PlaceIntegral) -> tuple[float, float]
     integrator = Integrator([], [np.zeros(0)], Layout.between(list(ends.T), _KNOWN_ORDER))
     values, errors = integrator.evaluate(nodes.Leaf(node), Scope(ends[:1], 0 * ends[:1], {}))
     return float(values[0, 0]), float(errors[0])
-
-
-def _distinct(node: nodes.Integral | nodes.PlaceIntegral, scope: Scope) -> tuple[Array, Array]:
-    """Return the rows of a scope at which an integral has different values, and which of those each row equals."""
-    points = scope.points.copy()
-    if isinstance(node, nodes.PlaceIntegral):
-        points[:, node.space] = 0
-    read = np.column_stack(
-        [points, *scope.bound.values(), *([scope.normals] if isinstance(node, nodes.Integral) else [])]
-    )
-    _, first, same = np.unique(read, axis=0, return_index=True, return_inverse=True)
-    return first, same.ravel()

@@ -28,7 +28,7 @@ from neuralpde.language.evaluate import evaluate
 Corners = Float[Array, "boxes variables"]
 
 # Signs are logarithms. Samples see a peak if they reach 1/e² of it, and a tail below 1e-13 of the peak is nothing.
-_SEEN, _NEGLIGIBLE = 2.0, 30.0
+SEEN, _NEGLIGIBLE = 2.0, 30.0
 # A power above this, as in cos(x)^200, can make a narrow peak.
 _HIGH_POWER = 8
 # Samples see a table if they come within this share of its range of its extremes.
@@ -44,7 +44,7 @@ _CHUNK_SAMPLES = 500_000
 
 
 @dataclass(frozen=True)
-class _Sign:
+class Sign:
     """With `is_test`, all that counts is whether the expression is positive. Otherwise it is a logarithm."""
 
     expression: sympy.Expr
@@ -64,7 +64,7 @@ class NarrowFeatures:
         self, expression: sympy.Basic, variables: Sequence[Any], lower: Array, upper: Array, listed_rows: float = np.inf
     ) -> None:
         self._searches = [
-            _Search(sign, variables, lower, upper) for sign in _signs(expression, tuple(variables), listed_rows)
+            Search(sign, variables, lower, upper) for sign in _signs(expression, tuple(variables), listed_rows)
         ]
 
     def __bool__(self) -> bool:
@@ -83,7 +83,7 @@ class NarrowFeatures:
 
 
 @lru_cache(maxsize=512)
-def _signs(expression: sympy.Basic, variables: tuple[Any, ...], listed_rows: float) -> tuple[_Sign, ...]:
+def _signs(expression: sympy.Basic, variables: tuple[Any, ...], listed_rows: float) -> tuple[Sign, ...]:
     parts = sorted(expression.atoms(sympy.Function, sympy.Pow), key=sympy.default_sort_key)
     found = [sign for part in parts for sign in _signs_of(part, variables)]
     for table in (part for part in parts if isinstance(part, nodes.Interpolate)):
@@ -91,72 +91,83 @@ def _signs(expression: sympy.Basic, variables: tuple[Any, ...], listed_rows: flo
             found += _signs_of_table(table)
     tests = [each.argument for each in switches_in(expression) if each.levels == (0.0,)]
     tests = [each for each in tests if is_function_of(each, variables)]
-    found += [_Sign(side * each, True) for each in tests for side in (1, -1) if len(read_by(each)) > 1]
+    found += [Sign(side * each, True) for each in tests for side in (1, -1) if len(read_by(each)) > 1]
     for first, second in combinations(tests, 2) if len(tests) <= _MOST_PAIRED else ():
         if len(read_by(first)) > 1 or len(read_by(second)) > 1:
             sides = product((first, -first), (second, -second))
-            found += [_Sign(algebra.Min(*each, evaluate=False), True) for each in sides]
+            found += [Sign(algebra.Min(*each, evaluate=False), True) for each in sides]
     return tuple(dict.fromkeys(sign for sign in found if is_function_of(sign.expression, variables)))
 
 
-def _signs_of(part: sympy.Expr, variables: tuple[Any, ...]) -> Iterator[_Sign]:
-    def size(value: sympy.Expr) -> sympy.Expr:
-        return algebra.Abs(value, evaluate=False)
-
-    def log(value: sympy.Expr) -> sympy.Expr:
-        return sympy.log(value, evaluate=False)
-
+def peak_of(part: sympy.Expr) -> sympy.Expr | None:
+    """Return the logarithm of a function that can have a narrow peak, or roughly that. None for any other function."""
     name, argument = type(part).__name__, part.args[0]
-    if name == "exp" or (part.is_Pow and not part.exp.is_number):
-        exponent = argument if name == "exp" else part.exp * sympy.log(argument)
-        known = sympy.Add(*(each for each in sympy.Add.make_args(exponent) if read_by(each).issubset(variables)))
-        # The second sign finds the step of 1 / (1 + exp(g)).
-        yield from (_Sign(known), _Sign(-size(known)))
-    elif name in ("tanh", "sech", "cosh", "sinh"):
-        yield _Sign(-size(argument))
+    if name == "exp":
+        return argument
+    if name in ("sech", "cosh"):
+        return -_size(argument)
+    if part.is_Pow and not part.exp.is_number:
+        return part.exp * sympy.log(argument)
+    if part.is_Pow and not 0 <= part.exp <= _HIGH_POWER:
+        return part.exp * sympy.log(_size(argument), evaluate=False)
+    return None
+
+
+def _signs_of(part: sympy.Expr, variables: tuple[Any, ...]) -> Iterator[Sign]:
+    name, argument = type(part).__name__, part.args[0]
+    if (peak := peak_of(part)) is not None:
+        known = sympy.Add(*(each for each in sympy.Add.make_args(peak) if read_by(each).issubset(variables)))
+        yield Sign(known)
+        if name == "exp":
+            # The step of 1 / (1 + exp(g)).
+            yield Sign(-_size(known))
+    elif name in ("tanh", "sinh"):
+        yield Sign(-_size(argument))
     elif name in ("erf", "erfc"):
-        yield _Sign(-(argument**2))
+        yield Sign(-(argument**2))
     elif name == "atan":
-        yield _Sign(-log(1 + argument**2))
-    elif part.is_Pow and not 0 <= part.exp <= _HIGH_POWER:
-        yield _Sign(part.exp * log(size(argument)))
+        yield Sign(-sympy.log(1 + argument**2, evaluate=False))
 
 
-def _signs_of_table(call: sympy.Expr) -> Iterator[_Sign]:
+def _size(value: sympy.Expr) -> sympy.Expr:
+    return algebra.Abs(value, evaluate=False)
+
+
+def _signs_of_table(call: sympy.Expr) -> Iterator[Sign]:
     if (extent := np.ptp(call.args[0].node.coefficients[-1])) > 0:
-        value = nodes.Interpolate(*call.args[:2], 0) * float(_SEEN / (_TABLE_SHARE * extent))
-        yield from (_Sign(side * value, depth=np.inf) for side in (1, -1))
+        value = nodes.Interpolate(*call.args[:2], 0) * float(SEEN / (_TABLE_SHARE * extent))
+        yield from (Sign(side * value, depth=np.inf) for side in (1, -1))
 
 
-class _Search:
+class Search:
     """Looks for points at which one sign is large."""
 
-    def __init__(self, sign: _Sign, variables: Sequence[Any], lower: Array, upper: Array) -> None:
+    def __init__(self, sign: Sign, variables: Sequence[Any], lower: Array, upper: Array) -> None:
         self.sign, self.lower, self.upper = sign, lower, upper
         self.column_of = {node: list(variables).index(node) for node in read_by(sign.expression)}
         self.columns = sorted(self.column_of.values())
 
     def hidden(self, lower: Corners, upper: Corners, degree: int, columns: list[int]) -> Bool[Array, "boxes variables"]:
         along = np.zeros(lower.shape, bool)
-        low, high = self._bounds(lower, upper)
+        low, high = self.bounds(lower, upper)
         with np.errstate(invalid="ignore"):
-            doubtful = (low <= 0) & (high > 0) if self.sign.is_test else high - low > _SEEN
-        if not doubtful.any() or (not self.sign.is_test and self._floor == np.inf):
+            doubtful = (low <= 0) & (high > 0) if self.sign.is_test else high - low > SEEN
+        if not doubtful.any() or (not self.sign.is_test and self.floor == np.inf):
             return along
-        boxes = np.flatnonzero(doubtful if self.sign.is_test else doubtful & (high > self._floor))
+        boxes = np.flatnonzero(doubtful if self.sign.is_test else doubtful & (high > self.floor))
         lower, upper = lower[boxes], upper[boxes]
         seen = self._seen(lower, upper, degree, columns)
-        needed = np.where(seen > 0, np.inf, 0) if self.sign.is_test else np.maximum(seen + _SEEN, self._floor)
-        values, points, _ = self._climb(lower, upper, columns, np.where(high[boxes] > needed, needed, np.inf))
+        needed = np.where(seen > 0, np.inf, 0) if self.sign.is_test else np.maximum(seen + SEEN, self.floor)
+        values, points, _ = self.climb(lower, upper, columns, np.where(high[boxes] > needed, needed, np.inf))
         found = values > needed
         along[boxes[found]] = self._steep_axes(points[found], lower[found], upper[found], degree, columns)
         return along
 
     @cached_property
-    def _floor(self) -> float:
+    def floor(self) -> float:
         """The value below which the sign means nothing. It is infinite if the sign has a pole."""
         columns = [column for column in self.columns if self.lower[column] < self.upper[column]]
-        best, _, unbounded = self._climb(self.lower[None], self.upper[None], columns, None)
+        best, _, unbounded = self.climb(self.lower[None], self.upper[None], columns, None)
         return np.inf if unbounded[0] else float(best[0] - self.sign.depth)
 
     def _seen(self, lower: Corners, upper: Corners, degree: int, columns: list[int]) -> Float[Array, " boxes"]:
@@ -167,10 +178,10 @@ class _Search:
         largest = []
         for count in (degree + 1, degree + 2):
             unit = lattice([gauss(count)[0] if column in columns else gauss(1)[0] for column in range(lower.shape[1])])
-            largest.append(self._values(lower[:, None] + unit * (upper - lower)[:, None]).max(axis=1))
+            largest.append(self.values(lower[:, None] + unit * (upper - lower)[:, None]).max(axis=1))
         return np.minimum(*largest)
 
-    def _climb(
+    def climb(
         self, lower: Corners, upper: Corners, columns: list[int], needed: Array | None
     ) -> tuple[Float[Array, " boxes"], Corners, Bool[Array, " boxes"]]:
         """Return the best value found in each box, where it is, and whether the bound stayed infinite to the end.
@@ -188,11 +199,11 @@ class _Search:
                 break
             corner = (corner[:, None] + starts * width[:, None]).reshape(-1, len(counts))
             owner, width = np.repeat(owner, len(starts)), np.repeat(width / counts, len(starts), axis=0)
-            values, high = self._values(corner + width / 2), self._bounds(corner, corner + width).high
+            values, high = self.values(corner + width / 2), self.bounds(corner, corner + width).high
             np.maximum.at(best, owner, values)
             leads = values == best[owner]
             where[owner[leads]] = (corner + width / 2)[leads]
-            wanted = best + _SEEN / 2 if needed is None else np.where(best > needed, np.inf, needed)
+            wanted = best + SEEN / 2 if needed is None else np.where(best > needed, np.inf, needed)
             alive = np.flatnonzero(high > wanted[owner])
             kept = alive[_most_promising(owner[alive], high[alive], values[alive])]
             owner, corner, width, high = owner[kept], corner[kept], width[kept], high[kept]
@@ -204,16 +215,16 @@ class _Search:
         """Mark the axes along which the sign falls most, one sample's spacing away from where it is large."""
         steps = np.eye(points.shape[1])[columns] * ((upper - lower) / (degree + 1))[:, None]
         beside = (np.clip(points[:, None] + side * steps, lower[:, None], upper[:, None]) for side in (1, -1))
-        falls = np.maximum(self._values(points)[:, None] - np.minimum(*map(self._values, beside)), 0)
+        falls = np.maximum(self.values(points)[:, None] - np.minimum(*map(self.values, beside)), 0)
         along = np.zeros(points.shape, bool)
         along[:, columns] = falls >= falls.max(axis=1, keepdims=True) / 4
         return along
 
-    def _values(self, points: Array) -> Array:
+    def values(self, points: Array) -> Array:
         values = evaluate(self.sign.expression, lambda node: points[..., self.column_of[node]])
         return np.fmax(values, -np.inf)
 
-    def _bounds(self, lower: Corners, upper: Corners) -> Interval:
+    def bounds(self, lower: Corners, upper: Corners) -> Interval:
         # A box that only touches a patch holds none of it.
         rim = 1e-9 * (upper - lower) * self.sign.is_test
         lower, upper = lower + rim, upper - rim

@@ -7,6 +7,7 @@ import numpy as np
 
 from neuralpde.arrays import Array, Namespace
 from neuralpde.forms import integral_rules, quadrature
+from neuralpde.forms.low_rank import Product
 from neuralpde.forms.scope import Scope
 from neuralpde.geometry.domain import Domain
 from neuralpde.geometry.place import Breaks
@@ -37,12 +38,14 @@ class Sum(NamedTuple):
 
     With no `child`, entry i uses point i.
     With a `kernel`, the weights still lack the Caputo kernel, whose order is being fitted.
+    With `same`, the parents are distinct sums, and row j has the one numbered same[j].
     """
 
     parent: Array
     weights: Array
     child: Array | None = None
     kernel: quadrature.Kernel | None = None
+    same: Array | None = None
 
     def weights_at(self, node: Any, constants: Array, xp: Namespace = np) -> Array:
         """Return the whole weights, for these values of the `fit` constants."""
@@ -52,16 +55,24 @@ class Sum(NamedTuple):
         return quadrature.caputo_weights(self.weights, self.kernel, node.whole - order, xp)
 
     def add_up(self, weights: Array, operand: Array, rows: int, xp: Namespace = np) -> Array:
-        if self.child is not None:
-            return self.as_matrix(weights, (rows, len(operand))) @ operand
+        if self.child is not None or self.same is not None:
+            return self.as_matrix(weights, np.ones(rows), len(operand)) @ operand
         entries = weights * operand
         return np.bincount(self.parent, entries, rows) if xp is np else xp.zeros(rows).at[self.parent].add(entries)
 
-    def as_matrix(self, weights: Array, shape: tuple[int, int]) -> Any:
+    def as_matrix(self, weights: Array, factors: Array, points: int) -> Any:
+        """Return the (rows, points) matrix that adds up an operand, and multiplies each row by its factor."""
         from scipy.sparse import csr_array
 
-        columns = np.arange(len(weights)) if self.child is None else self.child
-        return csr_array((weights, columns, np.searchsorted(self.parent, np.arange(shape[0] + 1))), shape)
+        def matrix(entries: Array, rows: int) -> Any:
+            columns = np.arange(len(weights)) if self.child is None else self.child
+            return csr_array((entries, columns, np.searchsorted(self.parent, np.arange(rows + 1))), (rows, points))
+
+        rows = len(factors)
+        if self.same is None:
+            return matrix(weights * factors[self.parent], rows)
+        sums = self.same.max(initial=0) + 1
+        return Product(csr_array((factors, self.same, np.arange(rows + 1)), (rows, sums)), matrix(weights, sums))
 
 
 def expand(node: Any, scope: Scope, settings: QuadratureSettings) -> tuple[Sum, Scope]:
@@ -92,8 +103,9 @@ def _integral(node: nodes.Integral, scope: Scope, settings: QuadratureSettings) 
 
 
 def _place_integral(node: nodes.PlaceIntegral, scope: Scope, settings: QuadratureSettings) -> tuple[Sum, Scope]:
-    parent, inner, weights = integral_rules.over_place(node, scope, settings.breaks, settings.order, settings.piecewise)
-    return Sum(parent, weights), inner
+    first, same = scope.distinct(node) if settings.piecewise else (np.arange(len(scope.points)), None)
+    rule = integral_rules.over_place(node, scope.take(first), settings.breaks, settings.order, settings.piecewise)
+    return Sum(rule.parent, rule.weights, same=same), rule.scope
 
 
 def _caputo(node: nodes.Caputo, scope: Scope, settings: QuadratureSettings) -> tuple[Sum, Scope]:

@@ -43,6 +43,11 @@ def to_legendre(count: int) -> Array:
     return np.linalg.inv(legendre.legvander(2 * gauss(count)[0] - 1, count - 1))
 
 
+def lobatto(order: int) -> Array:
+    """Return order + 1 Chebyshev points on [0, 1], the ends included."""
+    return np.sin(np.linspace(0, np.pi / 2, order + 1)) ** 2
+
+
 def _pieces(cuts: Array, keep_empty: bool) -> tuple[Array, Array, Array]:
     """Return the target, start and end of each interval between the sorted rows of `cuts`."""
     parent = np.repeat(np.arange(len(cuts)), cuts.shape[1] - 1)

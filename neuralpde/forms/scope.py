@@ -27,6 +27,16 @@ class Scope(NamedTuple):
     def take(self, rows: Array) -> "Scope":
         return Scope(self.points[rows], self.normals[rows], {name: each[rows] for name, each in self.bound.items()})
 
+    def distinct(self, node: nodes.Integral | nodes.PlaceIntegral) -> tuple[Array, Array]:
+        """Return the rows at which an integral may have different values, and which of those each row equals."""
+        if isinstance(node, nodes.PlaceIntegral):
+            read = [np.delete(self.points, node.space, axis=1), np.zeros(len(self.points))]
+        else:
+            read = [self.points, self.normals]
+        rows = np.column_stack([*read, *self.bound.values()])
+        _, first, same = np.unique(rows, axis=0, return_index=True, return_inverse=True)
+        return first, same.ravel()
+
     @classmethod
     def join(cls, parts: Sequence["Scope"]) -> "Scope":
         bound = {name: np.concatenate([each.bound[name] for each in parts]) for name in parts[0].bound}

@@ -76,6 +76,7 @@ CASES = {
         "integral(floor(100*u(s)), s, 0, 1)",
         np.sum(1 - np.sqrt(np.arange(1, 100) / 100)),
     ),
+    "a peak in the unknown": (LINE, "2*x", "integral(exp(-((u(s) - 0.7)/1e-6)^2), s, 0, 1)", 5e-7 * ROOT_PI),
     "the ends of a line": (LINE, "x^2 + x", "integral(dn(u) on boundary)", 2),
     "a round level": (SQUARE, "(x - 0.4)^2 + (y - 0.55)^2", "integral(where(u < 0.09, 1, 0) on region)", 0.09 * PI),
     "a small island": (SQUARE, "(x - 0.41)^2 + (y - 0.57)^2", "integral(where(u < 1e-6, 1, 0) on region)", 1e-6 * PI),
@@ -166,3 +167,15 @@ def test_an_integral_with_no_unknown_is_a_number():
     form = form_of(compiled(DISC, "x", "u*integral(exp(-(x^2 + y^2)/1e-6) on region)")[2])
     assert not form.operators
     assert float(form.expression.as_coeff_Mul()[0]) == pytest.approx(1e-6 * PI, rel=1e-11)
+
+
+def test_rows_share_an_integral_over_a_place():
+    problem, formula, expression = compiled(ROD, "t*x", "x*integral(u^2 on region)")
+    points = np.array([[1, 0.2], [2, 0.5], [1, 0.7], [2, 0.9]])
+    form, settings = form_of(expression), QuadratureSettings(QuadratureSettings.smooth(problem.domain).breaks, 8, True)
+    batch = form.bind(Points(points, 0 * points, np.ones(4)), settings)
+    values, (stencil,), _ = form.linearise(batch, formula.jets, np.zeros(0))
+    t, x = points.T
+    assert len(stencil.points) == 2 * 16
+    np.testing.assert_allclose(values, x * t**2 / 3)
+    np.testing.assert_allclose(stencil.mix @ next(iter(stencil.coefficients.values())), x * t)
