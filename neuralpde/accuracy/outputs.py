@@ -12,15 +12,17 @@ from neuralpde.accuracy.sizes import Sizes
 from neuralpde.arrays import Array, Namespace, Record
 from neuralpde.forms.breaks import all_breaks
 from neuralpde.forms.field import Field, Jets, Layout
-from neuralpde.forms.integrals import FINEST_TOLERANCE, Integrator
+from neuralpde.forms.integrals import FINEST_TOLERANCE, MOST_NODES, Integrator
 from neuralpde.forms.scope import Scope
 from neuralpde.forms.solution import Solution
 from neuralpde.language.nodes import Jet, Leaf
 
 # Integrals aim at this share of the field's own error, and at no less than this accuracy.
-_QUADRATURE_SHARE, _COARSEST_TOLERANCE = 0.01, 1e-5
+_QUADRATURE_SHARE, _COARSEST_TOLERANCE = 0.1, 1e-5
 # No solve sees its own rounding. It is taken as this share of an output's size, and this share of its value.
 _ROUNDING_OF_SIZE, _ROUNDING_OF_VALUE = 1e-14, 1e-13
+# Under a time limit, an output may take this many nodes for each second of it, and for a few seconds more.
+_NODES_PER_SECOND, _GRACE = 15_000, 10
 # A point may lie this share of the time reached beyond it, by rounding.
 _SLACK = 1e-12
 
@@ -57,15 +59,18 @@ class Output(NamedTuple):
         return self.error and self.error / (self.size if self.is_near_zero(accept) else abs(self.value) or np.nan)
 
 
-def outputs_of(found: Assessment, solution: Solution | None = None) -> dict[str, Output]:
-    """Return the outputs of an engine's solution, or of another one that its improved solution can measure."""
+def outputs_of(found: Assessment, solution: Solution | None = None, seconds: float | None = None) -> dict[str, Output]:
+    """Return the outputs of an engine's solution, or of another one that its improved solution can measure.
+
+    If the run is limited to some `seconds`, integrals are refined only as far as a small share of that allows.
+    """
     own = [found.solution] if solution is None else [solution, found.solution]
     if found.fault:
         return plain_outputs(own[0], reached=found.reached)
     tolerance = _QUADRATURE_SHARE * min(each.relative for each in found.gaps.values())
     outputs = {}
     for name, (values, output) in _measured(
-        [*own, found.improved, *found.perturbed], found.solution, tolerance, found.reached
+        [*own, found.improved, *found.perturbed], found.solution, tolerance, found.reached, seconds
     ).items():
         if values is not None:
             engine, improved, *perturbed = values[len(own) - 1 :]
@@ -85,7 +90,11 @@ def plain_outputs(
 
 
 def _measured(
-    solutions: Sequence[Solution], meshed: Solution, tolerance: float, reached: Reached | None
+    solutions: Sequence[Solution],
+    meshed: Solution,
+    tolerance: float,
+    reached: Reached | None,
+    seconds: float | None = None,
 ) -> dict[str, tuple[list[float] | None, Output]]:
     """Return each output on all the solutions, and what is known of it on the first. `meshed` gives the cells."""
     problem, sizes = meshed.problem, Sizes(solutions[0])
@@ -95,10 +104,11 @@ def _measured(
     floor = cache(lambda node: _ROUNDING_OF_SIZE * sizes.of(Leaf(node)))
     tolerance = float(np.clip(tolerance, FINEST_TOLERANCE, _COARSEST_TOLERANCE))
     blur = all_breaks(problem, problem.domain.time).blur if problem.outputs else 0.0
+    nodes = MOST_NODES if seconds is None else min(MOST_NODES, _NODES_PER_SECOND * (seconds + _GRACE))
     found: dict[str, tuple[list[float] | None, Output]] = {}
     for name, expression in problem.outputs.items():
         layout = Layout.of(meshed.field, problem.domain)
-        integrator = Integrator(fields, [each.constants for each in solutions], layout, tolerance, floor)
+        integrator = Integrator(fields, [each.constants for each in solutions], layout, tolerance, floor, nodes)
         try:
             values, errors = integrator.evaluate(expression, Scope(centre, 0 * centre, {}))
         except _NotReached:

@@ -62,7 +62,9 @@ def _against_exact(solution: Solution, unknown: Unknown, scales: Scales, seed: i
 
 def _against_table(solution: Solution, columns: list[Measurements], scales: Scales) -> Score:
     first = columns[0]
-    scale = row_size(solution.problem, first.expression, Points(first.points[:16], 0 * first.points[:16], np.ones(16)), scales)
+    scale = row_size(
+        solution.problem, first.expression, Points(first.points[:16], 0 * first.points[:16], np.ones(16)), scales
+    )
     values = [solution.evaluate(column.expression, column.points) for column in columns]
     return _score(values, [column.values for column in columns], [np.ones(len(each)) for each in values], scale)
 

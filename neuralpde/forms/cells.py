@@ -24,6 +24,7 @@ from neuralpde.geometry.place import Breaks, Points
 from neuralpde.geometry.rules import Rule, gauss_for_roots, join
 from neuralpde.geometry.scan import Resolution
 from neuralpde.language import nodes
+from neuralpde.language.calculus import every_node
 
 Boxes = tuple[Float[Array, "boxes columns"], Float[Array, "boxes columns"]]
 
@@ -97,10 +98,13 @@ class Line:
         self.lower, self.upper = owners.value(node.lower), owners.value(node.upper)
         self.singular = _singularity(node)
         cuts = [(self.lower + self.upper)[:, None] / 2]
-        for moved in nodes.leaves(node.body, nodes.Moved):
-            for column, target in moved.targets:
-                if isinstance(column, int) and (roots := self._where(target, breaks[column][1:-1])) is not None:
-                    cuts.append(roots)
+        # Within an inner integral, only a target that reads nothing but this variable is the same for all its nodes.
+        inner = [each for moved in every_node(node.body, nodes.Moved) for each in moved.targets]
+        targets = [each for moved in nodes.leaves(node.body, nodes.Moved) for each in moved.targets]
+        targets += [each for each in inner if read_by(each[1]) == {node.variable}]
+        for column, target in dict.fromkeys(targets):
+            if isinstance(column, int) and (roots := self._where(target, breaks[column][1:-1])) is not None:
+                cuts.append(roots)
         self.switches = []
         for switch in switches_in(node.body):
             roots = None if switch.levels is None else self._where(switch.argument, np.array(switch.levels))

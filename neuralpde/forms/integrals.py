@@ -22,8 +22,9 @@ from neuralpde.language.evaluate import evaluate
 FINEST_TOLERANCE = 1e-13
 """What rounding leaves of an integral."""
 
-# Refinement stops once this many nodes are spent. It is a few seconds' work on a field of high degree.
-_MOST_NODES = 1_000_000
+MOST_NODES = 1_000_000
+"""Refinement stops once this many nodes are spent. It is a few seconds' work on a field of high degree."""
+
 # The order for an integrand that holds no field, and that of the fixed rule for a Caputo derivative.
 _KNOWN_ORDER, _CAPUTO_ORDER = 15, 32
 
@@ -41,11 +42,12 @@ class Integrator:
     layout: Layout
     tolerance: float = FINEST_TOLERANCE
     floor: Callable[[Any], float] = lambda node: 0.0
+    most_nodes: float = MOST_NODES
 
     def __post_init__(self) -> None:
         # The coarser rule is exact for the field times a weight of low degree.
         order = min(self.layout.degree + 2, self.layout.degree * 5 // 8 + 4)
-        self._effort = Effort(order, self.tolerance, _MOST_NODES)
+        self._effort = Effort(order, self.tolerance, self.most_nodes)
 
     def evaluate(self, expression: sympy.Expr, scope: Scope) -> Estimate:
         """Return the values on each field, and the quadrature's error."""

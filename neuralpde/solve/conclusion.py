@@ -34,7 +34,7 @@ def with_elements(network: Network | None, found: Assessment, settings: Settings
     if found.noise:
         errors, own = _combined(errors, found.noise), _combined(own, found.noise)
     fault = found.fault or next(doubts(solution, settings.accept), None)
-    outputs = outputs_of(replace(found, fault=fault), solution if engine == "network" else None)
+    outputs = outputs_of(replace(found, fault=fault), solution if engine == "network" else None, settings.stop.seconds)
     verdict, messages = (fault.verdict, [fault.message]) if fault else by_size(errors, settings.accept, outputs)
 
     def trusted(errors: Mapping[str, Gap], measure: str = "relative") -> dict[str, float | None]:

@@ -169,6 +169,15 @@ def test_an_integral_with_no_unknown_is_a_number():
     assert float(form.expression.as_coeff_Mul()[0]) == pytest.approx(1e-6 * PI, rel=1e-11)
 
 
+def test_an_outer_integral_is_cut_where_the_field_has_edges():
+    problem, formula, expression = compiled(
+        ROD, "where(t > 0.7 and t < 0.7001, 1, 0)", "integral(integral(u(s, x) on region), s, 0, 2)"
+    )
+    layout = Layout.between([np.array([0, 0.7, 0.7001, 2]), np.array([0.0, 1])], 8, True)
+    scope = Scope(np.zeros((1, 2)), np.zeros((1, 2)), {})
+    assert Integrator([formula], [np.zeros(0)], layout).evaluate(expression, scope).values[0, 0] == pytest.approx(1e-4)
+
+
 def test_rows_share_an_integral_over_a_place():
     problem, formula, expression = compiled(ROD, "t*x", "x*integral(u^2 on region)")
     points = np.array([[1, 0.2], [2, 0.5], [1, 0.7], [2, 0.9]])
