@@ -236,7 +236,7 @@ class Continuation:
         assert found is not None
         level = Level(adaptive.tolerance, max(found.worst, answer.output_error), adaptive.work, found.work)
         level = level._replace(is_rough=self._is_rough(adaptive))
-        before = state.best and Level(state.best.tolerance, state.error, state.best.work, 0.0)
+        before = Level(state.best.tolerance, state.error, state.best.work, 0.0) if state.best else None
         accepted = self._is_accepted(answer)
         spent = None if not accepted else 0.0 if state.spent is None else state.spent + adaptive.work + found.work
         axes = first_slab.basis.dimension

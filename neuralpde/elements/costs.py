@@ -30,8 +30,8 @@ _PER_ENTRY, _PER_VALUE = 3e-9, 2e-8
 _BYTES_AT_REST = 3e8
 # An element with n weights takes about 24 n² numbers, in its rows, their inverse and its share of the factor.
 _BYTES_PER_SQUARED_WEIGHT = 190
-# A point that an integral reads has coordinates, indices and a weight, and for each axis copies of a Chebyshev table.
-_BYTES_PER_POINT, _BYTES_PER_TABLE_ENTRY = 200, 24
+# A term of an integral has indices and weights. A point that it reads has coordinates, and copies of tables.
+_BYTES_PER_TERM, _BYTES_PER_POINT, _BYTES_PER_TABLE_ENTRY = 64, 150, 40
 # Where every row touches every element, each entry of the Jacobian is copied, and the factor is full.
 _BYTES_PER_DENSE_ENTRY = 24
 _SAMPLE, _ENDLESS = 2, 1e18
@@ -79,16 +79,20 @@ def _bytes_by_growth(problem: Problem, slab: ElementField) -> tuple[float, float
             along = axes - term.place.codimension
             rows = len(slab) ** (along / axes) * (degree + 2) ** along
             points = scatter(term.place, _SAMPLE)
-            read = _points_read(form, form.bind(points, settings)) / len(points.weights)
-            elements_touched = min(len(slab), np.ceil(read / settings.order))
-            quadratic += rows * read * (_BYTES_PER_POINT + _BYTES_PER_TABLE_ENTRY * axes * degree)
+            entries, read = np.array(_reads(form, form.bind(points, settings))) * rows / len(points.weights)
+            elements_touched = min(len(slab), np.ceil(entries / rows / settings.order))
+            # The basis is worked out at the points of one element at a time.
+            table_entries = axes * degree + comb(degree + axes, axes) / len(slab)
+            quadratic += entries * _BYTES_PER_TERM + read * (_BYTES_PER_POINT + _BYTES_PER_TABLE_ENTRY * table_entries)
             quadratic += rows * elements_touched * weights * _BYTES_PER_DENSE_ENTRY
     return float(linear), float(quadratic)
 
 
-def _points_read(form: Form, batch: Batch) -> float:
-    """Return how many other points a batch reads. Those that its rows share, as a Caputo derivative's, count little."""
-    return sum(
-        len(inner.points) * (total.child is None) + _points_read(operand, inner)
-        for (_, operand), (total, inner) in zip(form.operators, batch.operators, strict=True)
-    )
+def _reads(form: Form, batch: Batch) -> tuple[int, int]:
+    """Return the terms of a batch's sums, and the points that they read but for those that rows share."""
+    entries = read = 0
+    for (_, operand), (total, inner) in zip(form.operators, batch.operators, strict=True):
+        inner_entries, inner_read = _reads(operand, inner)
+        entries += len(total.weights) + inner_entries
+        read += len(inner.points) * (total.child is None) + inner_read
+    return entries, read

@@ -5,7 +5,7 @@ eigenvalue 1 / (λ - guess). Arnoldi's method finds the largest of those.
 """
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import sympy
@@ -72,7 +72,8 @@ def _is_homogeneous(term: Term, task: Task) -> bool:
     # Any value will do but a special one, such as zero.
     held = with_values(term, np.array([task.problem.constants[0].guess or np.euler_gamma])).residual
     at_zero = calculus.replace_leaves(held, lambda node: sympy.S.Zero if isinstance(node, nodes.Jet) else None)
-    empty = {node: sympy.S.Zero for node in nodes.leaves(at_zero, nodes.NONLOCAL) if nodes.operand(node).is_zero}
+    sums: list[Any] = nodes.leaves(at_zero, nodes.NONLOCAL)
+    empty = {node: sympy.S.Zero for node in sums if nodes.operand(node).is_zero}
     return bool(calculus.substitute(at_zero, empty).is_zero) and form_of(held).is_linear
 
 

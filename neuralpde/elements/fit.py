@@ -46,6 +46,8 @@ _RESERVE = 2.0
 _MOST_START_ELEMENTS = 400
 # A start that leaves less than this share of the data's spread needs no rival.
 _EXPLAINED = 0.3
+# Otherwise it must have less than this share of the guess's loss.
+_CLEARLY_BETTER = 0.5
 
 
 class Trial(NamedTuple):
@@ -109,7 +111,8 @@ class Fit:
             trials.append((yield from self._trial(rough.constants, field, budget, {})))
         if not trials or trials[0].loss > _EXPLAINED**2 * np.sum(spreads_of(task) ** 2):
             trials.append((yield from self._trial(start.constants, field, budget, {})))
-        best = min(trials, key=lambda each: each.loss)
+        # With neither near the data, the guess is the user's own, and the other may have dropped a term.
+        best = trials[0] if trials[0].loss < _CLEARLY_BETTER * trials[-1].loss else trials[-1]
         return best if best.loss < np.inf or best.solve.limit == "time" else None
 
     def _descend(self, trial: Trial, slopes: Sensitivities, state: Record) -> Generator[Progress, None, Trial | None]:

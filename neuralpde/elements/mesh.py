@@ -6,11 +6,18 @@ from itertools import pairwise, product
 from typing import NamedTuple
 
 import numpy as np
+from jaxtyping import Bool, Float
 
 from neuralpde.arrays import Array
 from neuralpde.elements.field import ElementField
 from neuralpde.geometry.domain import Domain
 from neuralpde.language.nodes import Jet
+
+# The narrowest element, as a share of its distance from zero and of the domain.
+_OF_POSITION, _OF_DOMAIN = 1e-12, 1e-20
+
+
+Corners = Float[Array, "elements axes"]
 
 
 class Face(NamedTuple):
@@ -23,15 +30,16 @@ class Face(NamedTuple):
     upper: Array
 
 
-def grid(breaks: Sequence[Array]) -> tuple[Array, Array]:
+def grid(breaks: Sequence[Array]) -> tuple[Corners, Corners]:
     """Return the lower and upper corners of the elements between the breaks of each axis."""
     corners = np.array(list(product(*(list(pairwise(each)) for each in breaks))))
     return corners[:, :, 0], corners[:, :, 1]
 
 
-def narrowest(lower: Array, upper: Array, domain: Domain) -> Array:
+def narrowest(lower: Corners, upper: Corners, domain: Domain) -> Corners:
     """Return the widths below which an element's points would no longer be distinct numbers."""
-    return np.maximum(1e-12 * np.maximum(np.abs(lower), np.abs(upper)), 1e-20 * (domain.upper - domain.lower))
+    position = np.maximum(np.abs(lower), np.abs(upper))
+    return np.maximum(_OF_POSITION * position, _OF_DOMAIN * (domain.upper - domain.lower))
 
 
 def faces(elements: ElementField, active: int, domain: Domain) -> list[Face]:
@@ -55,8 +63,8 @@ def faces(elements: ElementField, active: int, domain: Domain) -> list[Face]:
 
 def refit(
     source: ElementField,
-    lower: Array,
-    upper: Array,
+    lower: Corners,
+    upper: Corners,
     parents: Array | None = None,
     move: Callable[[Array], Array] = lambda points: points,
 ) -> ElementField:
@@ -70,18 +78,20 @@ def refit(
     return replace(source, lower=lower, upper=upper, weights=weights)
 
 
-def split(elements: ElementField, along: Array) -> ElementField:
-    """Halve each element along the axes marked in the (elements, axes) array."""
+def split(elements: ElementField, along: Bool[Array, "elements axes"]) -> ElementField:
+    """Halve each element along the axes that are marked."""
     marked = np.flatnonzero(along.any(axis=1))
     if not len(marked):
         return elements
     pieces = []
     for element in marked:
         ends = zip(elements.lower[element], elements.upper[element], along[element], strict=True)
-        pieces.append(grid([[low, (low + high) / 2, high] if halve else [low, high] for low, high, halve in ends]))
+        pieces.append(
+            grid([np.array([low, (low + high) / 2, high] if halve else [low, high]) for low, high, halve in ends])
+        )
     parents = np.repeat(marked, [len(lower) for lower, _ in pieces])
     lower, upper = map(np.vstack, zip(*pieces, strict=True))
-    return elements.take(~along.any(axis=1)).join(refit(elements, lower, upper, parents))
+    return elements.take(np.flatnonzero(~along.any(axis=1))).join(refit(elements, lower, upper, parents))
 
 
 def merge(

@@ -13,6 +13,8 @@ from neuralpde.forms.solution import Solution
 from neuralpde.problem.model import Problem
 
 _DRAWS = 12
+# The data weigh so little that the factor's own rounding shows in their response. Iterative refinement removes it.
+_REFINEMENTS = 6
 # A misfit below this is rounding, and one draw shows as much as many.
 _CLEAN = 1e-12
 
@@ -84,7 +86,10 @@ def assess(solved: Solved, grid: Grid) -> Noise:
     for index in range(len(constants)):
         unit = np.zeros(len(minimum.vector))
         unit[index - len(constants)] = 1
-        response[index] = matrix.apply(minimum.factor.solve(matrix.scale_gradient(unit)))[rows] * per_error
+        pull, change = matrix.scale_gradient(unit), np.zeros(matrix.rows)
+        for _ in range(_REFINEMENTS):
+            change += matrix.apply(minimum.factor.solve(pull - matrix.transpose(change)))
+        response[index] = change[rows] * per_error
     values = zip(constants, solved.constants.tolist(), strict=True)
     resting = {each.name: value for each, value in values if value in (each.lower, each.upper)}
     noise = Noise.of(task.problem, minimum.residual[rows] / per_error, response, resting)

@@ -18,6 +18,10 @@ from neuralpde.problem.model import Measurements, Problem
 _BENDING = 1e-10
 # The prior: a recovered function's curvature is white noise, this large for a unit size on a domain of [-1, 1].
 _CURVATURE = 30.0
+# The prior's weight until the misfit is known, and the least misfit that weights are set for.
+_FIRST_SMOOTHING, _LEAST_MISFIT = 1e-4, 1e-12
+# The emphasis falls by at most the first factor at once. Weights within the second of their aim stay as they are.
+_MOST_FALL, _NEAR_ENOUGH = 100.0, 2.0
 
 
 class Observations:
@@ -49,17 +53,17 @@ class Observations:
         self.measurements = sum(len(each.values) for each in problem.data)
         self.groups += self._prior(problem, *inside, sizes)
         self.rows = sum(len(group.owners) for group in self.groups)
-        self.emphasis, self.smoothing = 1.0, 1e-4
+        self.emphasis, self.smoothing = 1.0, _FIRST_SMOOTHING
 
     def weights(self) -> Array:
         return self.emphasis * np.where(np.arange(self.rows) < self.measurements, 1.0, self.smoothing)
 
     def adjust(self, residual: Array) -> bool:
         """Move the weights towards those that suit the misfit in these rows. Return whether they changed."""
-        misfit = max(float(np.linalg.norm(residual[: self.measurements])) / self.emphasis, 1e-12)
-        emphasis = float(np.clip(np.sqrt(_BENDING / misfit), self.emphasis / 100, self.emphasis))
+        misfit = max(float(np.linalg.norm(residual[: self.measurements])) / self.emphasis, _LEAST_MISFIT)
+        emphasis = float(np.clip(np.sqrt(_BENDING / misfit), self.emphasis / _MOST_FALL, self.emphasis))
         smoothing = misfit / np.sqrt(self.measurements) if self.rows > self.measurements else self.smoothing
-        if emphasis > self.emphasis / 2 and 0.5 < smoothing / self.smoothing < 2:
+        if emphasis > self.emphasis / _NEAR_ENOUGH and 1 / _NEAR_ENOUGH < smoothing / self.smoothing < _NEAR_ENOUGH:
             return False
         self.emphasis, self.smoothing = emphasis, smoothing
         return True

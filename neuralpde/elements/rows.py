@@ -6,7 +6,7 @@ A network has one scale for each term, which would not do for elements that diff
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -24,6 +24,8 @@ from neuralpde.problem.model import Problem
 
 # In a thin slab a kink would cost next to nothing, so slopes count as if it were at least this share of the domain.
 _THINNEST = 1e-3
+# A face's material is read this share of an element to either side of it.
+_BESIDE = 1e-6
 
 
 class Piece(NamedTuple):
@@ -57,7 +59,7 @@ def lengths(widths: Array, extent: Array) -> tuple[Array, Array]:
 
 @dataclass
 class FormRows:
-    """A form at points. With `scale` unset it is a term, scaled by its linearisation; else it is a measurement."""
+    """A form at points. With `scale` empty it is a term, scaled by its linearisation; else it is a measurement."""
 
     label: str
     codimension: int
@@ -67,8 +69,8 @@ class FormRows:
     owners: Array
     shares: Array
     jet_sizes: dict[Jet, Array]
-    scale: Array = None
-    measured: Array = 0.0
+    scale: Array = field(default_factory=lambda: np.zeros(0))
+    measured: Array | float = 0.0
 
     def residual(self, weights: Array, constants: Array) -> Array:
         return (self.form.evaluate(self.batch, self._source(weights), constants) - self.measured) * self.scale
@@ -76,7 +78,7 @@ class FormRows:
     def jacobian(self, weights: Array, constants: Array) -> tuple[Iterator[Piece], Array | None]:
         values, stencils, by_constant = self.form.linearise(self.batch, self._source(weights), constants)
         owner = self.owners[:, 0]
-        if self.scale is None:
+        if not len(self.scale):
             size = np.zeros(len(values))
             for _, coefficients, mix in stencils:
                 for jet, each in coefficients.items():
@@ -125,7 +127,7 @@ class EitherRows:
     def jacobian(self, weights: Array, constants: Array) -> tuple[Iterator[Piece], Array]:
         (first, by_first), (second, by_second) = (side.jacobian(weights, constants) for side in self.sides)
         values = np.array([side.residual(weights, constants) for side in self.sides])
-        slopes = 1 + self.sign * values[:, :, None] / np.maximum(np.hypot(*values), 1e-300)[:, None]
+        slopes = 1 + self.sign * values[:, :, None] / np.maximum(np.hypot(*values), np.finfo(float).tiny)[:, None]
         pieces = (
             piece._replace(values=piece.values * slope[piece.rows])
             for side, slope in zip((first, second), slopes, strict=True)
@@ -163,7 +165,7 @@ class FaceRows:
         area = np.repeat([np.delete(face.upper - face.lower, axis).prod() for face, _ in covered], counts)
         share = area / np.delete(widths, axis, axis=1).prod(axis=1)[owners].min(axis=1)
         root = np.sqrt(share * np.concatenate([points.weights for _, points in covered]))
-        nudge = 1e-6 * length[:, None] * (np.arange(points.shape[1]) == axis)
+        nudge = _BESIDE * length[:, None] * (np.arange(points.shape[1]) == axis)
         self.factors: Jets = {}
         for jet in jets:
             support = problem.components[jet.component].support

@@ -50,5 +50,5 @@ def smallest_singular_mode(system: System, factor: Factor, constant_sizes: Array
         profile, constants = profile_of(matrix.unscale(scaled))
         norm = np.sqrt(np.sum(profile**2 * points.weights) + constants @ constants)
         scaled, profile, constants = scaled / norm, profile / norm, constants / norm
-    ratio = 1 / max(float(np.linalg.norm(matrix.apply(scaled))), 1e-300)
+    ratio = 1 / max(float(np.linalg.norm(matrix.apply(scaled))), np.finfo(float).eps ** 2)
     return SingularMode(ratio, matrix.unscale(scaled), points.coordinates, np.abs(profile), np.abs(constants))

@@ -45,7 +45,7 @@ def each_slab(task: Task, elements: ElementField) -> Iterator[ElementField]:
 
 def ends(task: Task, slab: ElementField) -> tuple[float, float]:
     """Return the time at which a slab starts, and that at which it stops, which is earlier when going back."""
-    lower, upper = slab.lower[0, task.structure.march], slab.upper[0, task.structure.march]
+    lower, upper = (float(each[0, task.structure.march or 0]) for each in (slab.lower, slab.upper))
     return (lower, upper) if lower >= task.structure.origin else (upper, lower)
 
 

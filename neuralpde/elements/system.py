@@ -219,11 +219,11 @@ class System:
             Tabulation(self.slab, at, jets, elements if at is batch.points else None) for at, jets in form.sites(batch)
         ]
         varies, counts = lengths(active.upper - active.lower, domain.upper - domain.lower)
-        first = counts if term.place.codimension else varies
+        of_first = counts if term.place.codimension else varies
         sizes = {}
         for jet in every_node(term.residual, Jet):
             orders = np.bincount(np.array(jet.along, int), minlength=len(domain.axes))
-            sizes[jet] = self.sizes[jet.component] / np.where(orders, first * counts ** (orders - 1), 1).prod(axis=1)
+            sizes[jet] = self.sizes[jet.component] / np.where(orders, of_first * counts ** (orders - 1), 1).prod(axis=1)
         return FormRows(
             term.text,
             term.place.codimension,

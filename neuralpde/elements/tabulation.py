@@ -17,7 +17,8 @@ from neuralpde.language.nodes import Jet
 Segment = tuple[int, Array, dict[tuple[int, ...], Array]]
 """An element, the rows of its points, and each derivative of its functions there."""
 
-_MOST_KEPT = 3e6
+# Values of the basis that are kept for each derivative, and points of earlier slabs that are read at once.
+_MOST_KEPT, _CHUNK = 7e6, 768
 
 
 @dataclass(frozen=True)
@@ -48,8 +49,8 @@ class Tabulation:
             points = whole.wrap(points)
             elements = whole.locate(points) % len(whole)
         earlier = np.flatnonzero(elements >= len(slab.active))
-        for start in range(0, len(earlier), 768):
-            rows = earlier[start : start + 768]
+        for start in range(0, len(earlier), _CHUNK):
+            rows = earlier[start : start + _CHUNK]
             for jet, values in whole.jets_in(elements[rows], points[rows], wanted).items():
                 self.fixed[jet][rows] += values
         order = np.argsort(elements, kind="stable")[: len(elements) - len(earlier)]
@@ -63,7 +64,7 @@ class Tabulation:
                 yield element, order[span], {along: whole.basis.functions(tables, along, span) for along in alongs}
 
         # Functions take as much memory as the Jacobian, so a large slab works them out each time.
-        small = len(slab.active) * whole.basis.size**2 < _MOST_KEPT
+        small = max(len(order), 2 * len(slab.active) * whole.basis.size) * whole.basis.size < _MOST_KEPT
         self.segments: Callable[[], Iterator[Segment]] = list(segments()).__iter__ if small else segments
 
     def jets(self, weights: Array) -> Jets:

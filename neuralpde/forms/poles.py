@@ -77,7 +77,7 @@ def _blows_up(barrier: Barrier, along: Paths, zero: Float[Array, " paths"]) -> B
     least, most = _HUNDREDFOLD
     # A denominator that does not fall a hundredfold is down to its rounding, and shows nothing.
     falls = (least * arguments[1:] < arguments[:-1]) & (arguments[:-1] < most * arguments[1:])
-    return (falls & (parts[1:] > least * parts[:-1])).any(axis=0)
+    return np.logical_or.reduce(falls & (parts[1:] > least * parts[:-1]))
 
 
 def term_with_pole(solution: Solution) -> Term | None:

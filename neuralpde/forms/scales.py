@@ -19,6 +19,10 @@ from neuralpde.language.evaluate import at_points
 from neuralpde.language.nodes import Jet
 from neuralpde.problem.model import Problem
 
+_SAMPLE = 128
+# A variation or a drive below this share of the offset is rounding.
+_ROUNDING_OF_SIZE, _ROUNDING_OF_DRIVE = 1e-13, 1e-12
+
 
 @dataclass(frozen=True)
 class Scales:
@@ -60,12 +64,12 @@ def find_scales(problem: Problem) -> Scales:
     """Read offsets and sizes off the guesses, conditions and data, then balance the terms for those still missing."""
     constants = np.array([constant.guess for constant in problem.constants], float)
     sensitivities = [
-        _Sensitivity(problem, term.residual, scatter(term.place, 128), constants) for term in problem.terms
+        _Sensitivity(problem, term.residual, scatter(term.place, _SAMPLE), constants) for term in problem.terms
     ]
     stated = _stated_values(problem, sensitivities)
     offsets = np.array([np.mean(values) if len(values) else 0.0 for values in stated])
     sizes = np.array([rms(values - offset) for values, offset in zip(stated, offsets, strict=True)])
-    sizes[sizes <= 1e-13 * np.abs(offsets)] = 0
+    sizes[sizes <= _ROUNDING_OF_SIZE * np.abs(offsets)] = 0
     for _ in range(2 * len(sizes) + 1):
         trial = np.where(sizes > 0, sizes, np.where(offsets != 0, np.abs(offsets), 1.0))
         found = _balance(sensitivities, offsets, sizes, trial)
@@ -84,7 +88,7 @@ def _balance(sensitivities: Sequence["_Sensitivity"], offsets: Array, sizes: Arr
     for sensitivity in sensitivities if not sizes.all() else ():
         gains = sensitivity.gains(offsets, trial)
         drive = rms(sensitivity.at(offsets)) + gains @ sizes
-        if drive > 1e-12 * (gains @ np.abs(offsets)):
+        if drive > _ROUNDING_OF_DRIVE * (gains @ np.abs(offsets)):
             missing = (sizes == 0) & (gains > 0)
             found[missing] = np.maximum(found[missing], drive / gains[missing])
     return found
@@ -111,7 +115,7 @@ def _stated_values(problem: Problem, sensitivities: Sequence["_Sensitivity"]) ->
             stated[component].append(measured.values)
     for values, each in zip(stated, problem.components, strict=True):
         if each.guess is not None:
-            values[:] = [at_points(each.guess, scatter(problem.inside, 128).coordinates)]
+            values[:] = [at_points(each.guess, scatter(problem.inside, _SAMPLE).coordinates)]
     return [values[np.isfinite(values)] for values in map(np.concatenate, stated)]
 
 

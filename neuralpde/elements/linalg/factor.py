@@ -1,6 +1,7 @@
 """Least squares with a `BlockMatrix`, by a sparse Cholesky factor of its Gram matrix."""
 
 import numpy as np
+from jaxtyping import Float
 from scipy.linalg import blas, lapack
 
 from neuralpde.arrays import Array
@@ -9,6 +10,11 @@ from neuralpde.elements.linalg.gram import Gram
 from neuralpde.elements.linalg.ordering import Front, plan_fronts
 from neuralpde.elements.linalg.threads import threads_for
 from neuralpde.timing import work
+
+# Conjugate gradients end once the gain is this share of the first, or that share of the loss that is left.
+_OF_FIRST, _OF_LOSS = 1e-24, 1e-8
+# A ridge below this, beside a block's unit columns, is left out.
+_LEAST_RIDGE = 1e-8
 
 
 class Factor:
@@ -28,7 +34,7 @@ class Factor:
         self.work += gram.work
 
     @work("solving")
-    def solve(self, vector: Array) -> Array:
+    def solve(self, vector: Float[Array, " columns"]) -> Float[Array, " columns"]:
         """Return (JᵀJ + damping)⁻¹ vector."""
         whole = np.pad(vector, (0, self._size - len(vector)))
         for own, others, upper, coupling in self._steps:
@@ -39,7 +45,9 @@ class Factor:
         return whole[: len(vector)]
 
     @work("solving")
-    def step(self, residual: Array, iterations: int = 8) -> tuple[Array, Array]:
+    def step(
+        self, residual: Float[Array, " rows"], iterations: int = 8
+    ) -> tuple[Float[Array, " columns"], Float[Array, " rows"]]:
         """Return the step d that minimises |J d + r|² + damping |d|², and J d.
 
         Conjugate gradients on J itself win back the digits that the Gram matrix lost.
@@ -51,7 +59,7 @@ class Factor:
             search = self.solve(gradient)
             gain = gradient @ search
             first = first or gain
-            if not gain > max(1e-24 * first, 1e-8 * min(first, np.sum((residual + change) ** 2))):
+            if not gain > max(_OF_FIRST * first, _OF_LOSS * min(first, np.sum((residual + change) ** 2))):
                 break
             direction, previous = search + gain / previous * direction, gain
             moved = self.matrix.apply(direction)
@@ -93,7 +101,7 @@ class Factor:
         diagonal, matrix = gram.entry(block, block), self.matrix
         if block < len(matrix.blocks):
             shift, growth = max(shift, self.damping), matrix.inverses[block] * matrix.norms[block][:, None]
-            if self.ridge * np.abs(growth).max() ** 2 > 1e-8:
+            if self.ridge * np.abs(growth).max() ** 2 > _LEAST_RIDGE:
                 diagonal += self.ridge * upper_gram(growth)
         diagonal.flat[:: len(diagonal) + 1] += shift
         return diagonal
