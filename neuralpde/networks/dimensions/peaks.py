@@ -107,6 +107,13 @@ def _steep_parts(expression: sympy.Expr) -> list[tuple[sympy.Basic, sympy.Expr]]
         # All the tests hold where the least of their margins is positive.
         margins = [each.gts - each.lts for each in tests.args if isinstance(each, inequalities)]
         pairs += [(tests, sympy.Min(*margins, evaluate=False))] if margins else []
+    # A descent stalls on the edges of max(abs(x - c)). The sum of squares is least at the same point, and is smooth.
+    pairs += [
+        (function, each.args[0] ** 2)
+        for function, argument in pairs
+        for each in argument.atoms(nodes.Reduce)
+        if each.args[1].name == "max"
+    ]
     known = [
         (function, argument)
         for function, argument in pairs
