@@ -7,7 +7,7 @@ import pytest
 
 import neuralpde
 from neuralpde.runs.plots import lines
-from neuralpde.solve import driver
+from neuralpde.solve import correction
 from tests.runs.support import DECAY, NETWORK, ask, call, write
 
 UNSCORED = DECAY.replace("  exact: {u: exp(-k*t)}\n", "")
@@ -83,7 +83,7 @@ def test_a_sweep_plots_the_network_and_not_its_correction(tmp_path, monkeypatch,
 
 
 def test_a_correction_that_is_worse_than_the_network_is_dropped(tmp_path, monkeypatch):
-    solve_on_elements = driver.solve_on_elements
+    solve_on_elements = correction.solve_on_elements
 
     def spoilt(request, *arguments):
         """Hand in the solution of a slightly different problem, with its true error."""
@@ -94,7 +94,7 @@ def test_a_correction_that_is_worse_than_the_network_is_dropped(tmp_path, monkey
         return replace(right, solution=replace(wrong.solution, problem=request.problem), gaps=gaps)
 
     path = write(tmp_path, TRAINED + "accept: 0.01\n" + UNSCORED)
-    monkeypatch.setattr(driver, "solve_on_elements", spoilt)
+    monkeypatch.setattr(correction, "solve_on_elements", spoilt)
     result = neuralpde.train(neuralpde.load(path), tmp_path, options=neuralpde.Options(plots=False))
     assert result.metrics["method"]["engine"] == "network"
     assert any("correction was dropped" in message for message in result.metrics["messages"])
