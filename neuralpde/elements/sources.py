@@ -1,5 +1,7 @@
 """Keep narrow sources in sight of the elements: split where one is hidden, and never merge over one."""
 
+from functools import cache
+
 import numpy as np
 import sympy
 
@@ -9,7 +11,7 @@ from neuralpde.elements import mesh, slabs
 from neuralpde.elements.field import ElementField
 from neuralpde.elements.task import Task
 from neuralpde.forms.quadrature import lobatto
-from neuralpde.forms.swept import along_steepest, swept_peaks
+from neuralpde.forms.swept import along_steepest, swept_bands, swept_peaks
 from neuralpde.geometry.rules import lattice
 from neuralpde.language import nodes
 
@@ -40,10 +42,11 @@ def hidden(task: Task, elements: ElementField) -> Array:
 def passed_over(task: Task, elements: ElementField, constants: Array) -> Array:
     """Mark the (elements, axes) to halve where the solution sweeps unseen through a narrow peak of the equations."""
     along = np.zeros(elements.lower.shape, bool)
-    for term in task.problem.terms if len(elements) else ():
-        local = [each for each in swept_peaks(term.residual) if not nodes.leaves(each.argument, nodes.NONLOCAL)]
-        for peak in local if term.kind == "equation" else ():
-            values = _sampled(task, elements, constants, peak.argument)
+    equations = sympy.Tuple(*(term.residual for term in task.problem.terms if term.kind == "equation"))
+    sampled = cache(lambda argument: _sampled(task, elements, constants, argument))
+    for peak in (*swept_peaks(equations), *swept_bands(equations)):
+        if not nodes.leaves(peak.argument, nodes.NONLOCAL):
+            values = sampled(peak.argument)
             along |= peak.hidden(values.reshape(len(values), -1))[:, None] & along_steepest(values)
     return along
 

@@ -34,8 +34,8 @@ def along_line(node: nodes.Integral, scope: Scope, breaks: Breaks, order: int, p
         cubature, cells = _adapted(line, factors, order)
         return cubature.rule(cells)
     cuts = line.cuts
-    if shared and np.isfinite(hull := _hull(node, breaks)).all():
-        cuts = np.hstack([cuts, np.tile(_shared_cuts(node, shared, *hull, order), (len(cuts), 1))])
+    if shared and np.isfinite(ends := hull(node, breaks)).all():
+        cuts = np.hstack([cuts, np.tile(_shared_cuts(node, shared, *ends, order), (len(cuts), 1))])
     rule = quadrature.integral_rule(line.lower, line.upper, cuts, order, line.singular, keep_empty=not piecewise)
     return Nodes(rule.parent, line.at(rule.parent, rule.nodes[:, None])[0], rule.weights)
 
@@ -123,7 +123,7 @@ def _anywhere(columns: int) -> Scope:
     return Scope(np.zeros((1, columns)), np.zeros((1, columns)), {})
 
 
-def _hull(node: nodes.Integral, breaks: Breaks) -> tuple[float, float]:
+def hull(node: nodes.Integral, breaks: Breaks) -> tuple[float, float]:
     """Return an interval that holds the limits at every point. Within another integral, it is as wide as any axis."""
     widest = Interval(min(each[0] for each in breaks), max(each[-1] for each in breaks))
 

@@ -70,6 +70,10 @@ class NarrowFeatures:
     def __bool__(self) -> bool:
         return bool(self._searches)
 
+    def peaks(self) -> list[Float[Array, " variables"]]:
+        """Return a point near the top of each feature."""
+        return [each.climb(each.lower[None], each.upper[None], each.columns, None)[1][0] for each in self._searches]
+
     def hidden(self, lower: Corners, upper: Corners, degree: int) -> Bool[Array, "boxes variables"]:
         """Mark, for each box that hides something from the Gauss points of this degree, the axes to halve it along."""
         along = np.zeros(lower.shape, bool)

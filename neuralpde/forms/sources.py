@@ -8,7 +8,9 @@ from jaxtyping import Bool
 
 from neuralpde.arrays import Array
 from neuralpde.forms.breaks import most_rows
+from neuralpde.forms.integral_rules import hull
 from neuralpde.forms.narrow import Corners, NarrowFeatures
+from neuralpde.geometry.domain import Domain
 from neuralpde.language import nodes
 from neuralpde.language.calculus import every_node
 from neuralpde.problem.model import Problem, Term
@@ -24,7 +26,7 @@ class NarrowSources:
         self._terms: list[tuple[Term, NarrowFeatures]] = []
         for term in problem.terms:
             lower, upper = _flattened(domain.lower[None], domain.upper[None], dict(term.place.pinned))
-            if features := NarrowFeatures(_with_operands(term.residual), variables, lower[0], upper[0], rows):
+            if features := NarrowFeatures(_with_operands(term.residual, domain), variables, lower[0], upper[0], rows):
                 self._terms.append((term, features))
 
     def __bool__(self) -> bool:
@@ -68,10 +70,19 @@ class NarrowSources:
                 yield pinned | {column: value}
 
 
-def _with_operands(residual: sympy.Expr) -> sympy.Basic:
-    """Return a residual together with the integrands that are read at its own point."""
-    sums = every_node(residual, (nodes.Integral, nodes.Caputo))
-    return sympy.Tuple(residual, *map(nodes.operand, sums))
+def _with_operands(residual: sympy.Expr, domain: Domain) -> sympy.Basic:
+    """Return a residual together with the integrands that are read at its own point.
+
+    A narrow kernel passes on a narrow factor, so each integrand is also taken where its factors peak.
+    """
+    parts = [residual, *map(nodes.operand, every_node(residual, (nodes.Integral, nodes.Caputo)))]
+    for node in every_node(residual, nodes.Integral):
+        lower, upper = hull(node, list(np.column_stack([domain.lower, domain.upper])))
+        if np.isfinite(upper - lower) and nodes.leaves(node.body, nodes.Coordinate):
+            peaks = NarrowFeatures(node.body, [node.variable], np.array([lower]), np.array([upper])).peaks()
+            with sympy.evaluate(False):
+                parts += [node.body.xreplace({nodes.Leaf(node.variable): sympy.Float(each[0])}) for each in peaks]
+    return sympy.Tuple(*parts)
 
 
 def _flattened(lower: Corners, upper: Corners, pinned: dict[int, float]) -> tuple[Corners, Corners]:

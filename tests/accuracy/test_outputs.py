@@ -43,6 +43,20 @@ def test_switches_weights_and_narrow_sources_give_the_right_values(name):
         assert abs(outcome.outputs[key] - value) <= 3 * outcome.output_errors[key] + within / 3 * abs(value)
 
 
+@pytest.mark.parametrize(
+    "equation, end",
+    [
+        ("(1 + exp(-((u - 0.3)/1e-4)^2)/(1e-4*sqrt(pi)))*u' = 1", 2),
+        ("u' = 1 + integral(exp(-((s - 0.3)/1e-4)^2 - ((t - s)/1e-4)^2), s, 0, 3)/(1e-8*pi)", 4),
+    ],
+)
+def test_a_peak_in_the_solution_or_behind_a_kernel_is_found(equation, end):
+    outcome = solved(
+        {"t": [0, 3]}, [equation], ["u(0) = 0"], outputs={"end": "u(3)"}, settings={"stop": {"error": 1e-5}}
+    )
+    assert (outcome.verdict, outcome.outputs["end"]) == ("solved", pytest.approx(end, rel=1e-5))
+
+
 def test_the_bar_of_a_rough_network_is_its_true_error():
     settings = {
         "network": {"kind": "mlp", "layers": 1, "width": 2},

@@ -6,6 +6,7 @@ import pytest
 from neuralpde.forms.intervals import Interval, enclose
 from neuralpde.forms.sources import NarrowSources
 from neuralpde.forms.structure import find_structure
+from neuralpde.forms.swept import swept_bands, swept_peaks
 from neuralpde.language.evaluate import at_points
 from neuralpde.problem.load import config_from
 
@@ -153,3 +154,21 @@ def test_a_thin_band_between_two_tests_is_hidden():
         [True, True],
         [False, False],
     ]
+
+
+@pytest.mark.parametrize(
+    "inflow, hides",
+    [
+        ("exp(-((u - 0.33)/1e-5)^2)", True),
+        ("where(abs(u - 0.33) < 1e-5, 1, 0)", True),
+        ("where(u > 0.33 and u < 0.33001, 1, 0)", True),
+        ("where(u > 0.33, 1, 0)", False),
+        ("exp(-5000/(300 + 1000*u))", False),
+        ("u/(1e-6 + u)", False),
+    ],
+)
+def test_what_the_solution_passes_between_samples_is_hidden(inflow, hides):
+    residual = tank(inflow).terms[0].residual
+    values = np.array([np.linspace(0, 1, 21), np.linspace(1, 2, 21)])
+    marks = [each.hidden(values) for each in (*swept_peaks(residual), *swept_bands(residual))]
+    assert np.any(marks, axis=0).tolist() == [hides, False]
