@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from jaxtyping import Float
 
 from neuralpde.arrays import Array
 from neuralpde.forms.scales import Scales, rms, row_size
@@ -18,9 +19,13 @@ _GRADED_SHARE, _GRADED_DECADES = 0.3, 10
 _MOST_GRADED = 66
 
 
+Parts = Sequence[Float[Array, " points"]]
+"""Values of each real part of an unknown."""
+
+
 class Grid(NamedTuple):
-    points: Array
-    weights: Array
+    points: Float[Array, "points columns"]
+    weights: Float[Array, " points"]
 
 
 class Gap(NamedTuple):
@@ -34,11 +39,11 @@ class Gap(NamedTuple):
         return max(self)
 
 
-def gap(values: Sequence[Array], truths: Sequence[Array], weights: Sequence[Array], scale: float) -> Gap:
+def gap(values: Parts, truths: Parts, weights: Parts, scale: float) -> Gap:
     """Compare the parts of one unknown with their true values. A truth of zero is measured against `scale`."""
     shares = [each / each.mean() for each in weights]
 
-    def norm(parts: Sequence[Array]) -> float:
+    def norm(parts: Parts) -> float:
         return rms(np.concatenate([np.sqrt(share) * part for part, share in zip(parts, shares, strict=True)]))
 
     errors = [value - truth for value, truth in zip(values, truths, strict=True)]

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import sympy
+from jaxtyping import Float
 
 from neuralpde.arrays import Array, Namespace
 from neuralpde.forms.field import Jets
@@ -28,7 +29,7 @@ JetSource = Callable[[Array, Sequence[Jet]], Jets]
 class Batch(NamedTuple):
     """A form's points, with everything that does not depend on the solution worked out. It is a JAX pytree."""
 
-    points: Array
+    points: Float[Array, "points columns"]
     known: tuple[Array, ...]
     operators: tuple[tuple[Sum, "Batch"], ...]
 
@@ -36,15 +37,15 @@ class Batch(NamedTuple):
 class Stencil(NamedTuple):
     """How the rows change with the jets at one site: mix @ Σ coefficient * δjet. No `mix` means the identity."""
 
-    points: Array
+    points: Float[Array, "points columns"]
     coefficients: Jets
     mix: Any = None
 
 
 class Linearised(NamedTuple):
-    values: Array
+    values: Float[Array, " rows"]
     stencils: list[Stencil]
-    constants: Array  # (rows, fit constants)
+    constants: Float[Array, "rows constants"]
 
 
 class Form:
@@ -78,7 +79,9 @@ class Form:
         for (_, form), (_, inner) in zip(self.operators, batch.operators, strict=True):
             yield from form.sites(inner)
 
-    def evaluate(self, batch: Batch, jets_at: JetSource, constants: Array, xp: Namespace = np) -> Array:
+    def evaluate(
+        self, batch: Batch, jets_at: JetSource, constants: Float[Array, " constants"], xp: Namespace = np
+    ) -> Float[Array, " rows"]:
         """Return the expression at each point of the batch."""
         inputs = self._local_inputs(batch, jets_at, constants)
         for (node, form), (total, inner) in zip(self.operators, batch.operators, strict=True):

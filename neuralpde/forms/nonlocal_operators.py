@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from jaxtyping import Float, Int
 
 from neuralpde.arrays import Array, Namespace
 from neuralpde.forms import integral_rules, quadrature
@@ -41,11 +42,11 @@ class Sum(NamedTuple):
     With `same`, the parents are distinct sums, and row j has the one numbered same[j].
     """
 
-    parent: Array
-    weights: Array
-    child: Array | None = None
+    parent: Int[Array, " entries"]
+    weights: Float[Array, " entries"]
+    child: Int[Array, " entries"] | None = None
     kernel: quadrature.Kernel | None = None
-    same: Array | None = None
+    same: Int[Array, " rows"] | None = None
 
     def weights_at(self, node: Any, constants: Array, xp: Namespace = np) -> Array:
         """Return the whole weights, for these values of the `fit` constants."""

@@ -4,6 +4,7 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
+from jaxtyping import Float, Int
 from numpy.polynomial import legendre
 
 from neuralpde.arrays import Array, Namespace
@@ -19,9 +20,9 @@ _ULPS, _ASIDE = 2, 0.381
 class Rule(NamedTuple):
     """Flat arrays: node i belongs to the sum of target `parent[i]`. `remainder` is what rounding took off each node."""
 
-    parent: Array
-    nodes: Array
-    weights: Array
+    parent: Int[Array, " nodes"]
+    nodes: Float[Array, " nodes"]
+    weights: Float[Array, " nodes"]
     remainder: Array | float = 0.0
 
 
@@ -32,9 +33,9 @@ class Kernel(NamedTuple):
     that piece's length. `moments` maps Legendre moments to the weights of those nodes.
     """
 
-    distance: Array
-    slot: Array
-    moments: Array
+    distance: Float[Array, " nodes"]
+    slot: Int[Array, " nodes"]
+    moments: Float[Array, "count count"]
 
 
 @cache
@@ -56,13 +57,20 @@ def _pieces(cuts: Array, keep_empty: bool) -> tuple[Array, Array, Array]:
     return parent[keep], start[keep], end[keep]
 
 
-def pieces_between(lower: Array, upper: Array, cuts: Array, keep_empty: bool) -> tuple[Array, Array, Array]:
+def pieces_between(
+    lower: Float[Array, " targets"],
+    upper: Float[Array, " targets"],
+    cuts: Float[Array, "targets cuts"],
+    keep_empty: bool,
+) -> tuple[Array, Array, Array]:
     """Return the target, start and end of each piece between a target's limits, split at its row of `cuts`."""
     low, high = np.minimum(lower, upper)[:, None], np.maximum(lower, upper)[:, None]
     return _pieces(np.sort(np.hstack([low, np.clip(cuts, low, high), high])), keep_empty)
 
 
-def on_pieces(start: Array, end: Array, count: int, singular: int = 0) -> tuple[Array, Array]:
+def on_pieces(
+    start: Float[Array, " pieces"], end: Float[Array, " pieces"], count: int, singular: int = 0
+) -> tuple[Float[Array, "pieces nodes"], Float[Array, "pieces nodes"]]:
     """Return the (pieces, nodes) nodes and weights of a Gauss rule on each piece.
 
     For a singular integrand the nodes cluster at the ends of each piece, as the power 2 ** `singular`.
@@ -81,7 +89,14 @@ def on_pieces(start: Array, end: Array, count: int, singular: int = 0) -> tuple[
     return nodes, weights
 
 
-def integral_rule(lower: Array, upper: Array, cuts: Array, count: int, singular: int, keep_empty: bool) -> Rule:
+def integral_rule(
+    lower: Float[Array, " targets"],
+    upper: Float[Array, " targets"],
+    cuts: Float[Array, "targets cuts"],
+    count: int,
+    singular: int,
+    keep_empty: bool,
+) -> Rule:
     """Return a composite Gauss rule between each pair of limits, split at that target's row of `cuts`."""
     parent, start, end = pieces_between(lower, upper, cuts, keep_empty)
     nodes, weights = on_pieces(start, end, count, singular)
@@ -92,7 +107,9 @@ def integral_rule(lower: Array, upper: Array, cuts: Array, count: int, singular:
     return Rule(np.repeat(parent, nodes.shape[1]), nodes.ravel(), weights.ravel())
 
 
-def caputo_rule(targets: Array, start: float, breaks: Array | None, power: float, count: int) -> tuple[Rule, Kernel]:
+def caputo_rule(
+    targets: Float[Array, " targets"], start: float, breaks: Float[Array, " breaks"] | None, power: float, count: int
+) -> tuple[Rule, Kernel]:
     """Return a rule for ∫ (t - s)^(β - 1) g(s) ds from `start` to each target t.
 
     With `breaks`, g is smooth between them. Without, every target gets the same number of nodes, and g may behave like
@@ -122,7 +139,9 @@ def caputo_rule(targets: Array, start: float, breaks: Array | None, power: float
     return rule, Kernel(np.where(distance > 0, distance, 1.0).ravel(), slot.ravel(), to_legendre(count))
 
 
-def caputo_weights(weights: Array, kernel: Kernel, beta: Array | float, xp: Namespace = np) -> Array:
+def caputo_weights(
+    weights: Float[Array, " nodes"], kernel: Kernel, beta: Array | float, xp: Namespace = np
+) -> Float[Array, " nodes"]:
     """Return the weights for the kernel (t - s)^(β - 1) / Γ(β). They are differentiable in β.
 
     The last piece uses product integration: β ∫₀¹ (1 - x)^(β - 1) P_k(2x - 1) dx = Π_{j ≤ k} (j - β) / (j + β).
@@ -157,6 +176,6 @@ def onto_shared_nodes(rule: Rule, breaks: Array, count: int) -> tuple[Array, Arr
     return pairs // len(breaks), pairs % len(breaks), summed
 
 
-def shared_nodes(breaks: Array, count: int) -> Array:
+def shared_nodes(breaks: Float[Array, " breaks"], count: int) -> Float[Array, "intervals count"]:
     """Return the (intervals, count) Gauss nodes between breaks."""
     return breaks[:-1, None] + np.diff(breaks)[:, None] * gauss(count)[0]

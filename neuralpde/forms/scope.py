@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import sympy
+from jaxtyping import Float
 
 from neuralpde.arrays import Array
 from neuralpde.errors import InputError
@@ -15,9 +16,9 @@ from neuralpde.language.evaluate import evaluate, geometric
 class Scope(NamedTuple):
     """`bound` holds the variables of the integrals that enclose the expression."""
 
-    points: Array
-    normals: Array
-    bound: Mapping[nodes.Bound, Array]
+    points: Float[Array, "points columns"]
+    normals: Float[Array, "points columns"]
+    bound: Mapping[nodes.Bound, Float[Array, " points"]]
 
     def value(self, expression: sympy.Basic) -> Array:
         """Return a scalar as (points,), and a long vector as (components, points)."""

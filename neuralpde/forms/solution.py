@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import sympy
+from jaxtyping import Float
 
 from neuralpde.arrays import Array, Namespace, Record
 from neuralpde.forms.field import Field, Layout, load_field
@@ -24,9 +25,11 @@ _TOLERANCE = 1e-11
 class Solution:
     problem: Problem
     field: Field
-    constants: Array
+    constants: Float[Array, " constants"]
 
-    def evaluate(self, expression: sympy.Expr, points: Array, xp: Namespace = np, normals: Any = None) -> Array:
+    def evaluate(
+        self, expression: sympy.Expr, points: Float[Array, "points columns"], xp: Namespace = np, normals: Any = None
+    ) -> Float[Array, " points"]:
         """Return a scalar expression at (points, columns). JAX can trace it unless it is non-local."""
         normals = xp.zeros(points.shape) if normals is None else normals
         if nodes.leaves(expression, nodes.NONLOCAL):

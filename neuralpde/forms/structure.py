@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import sympy
+from jaxtyping import Int
 
 from neuralpde.arrays import Array
 from neuralpde.forms.breaks import all_breaks
@@ -19,7 +20,7 @@ from neuralpde.problem.model import Problem
 
 @dataclass(frozen=True)
 class Structure:
-    """`orders` is (components, columns): the highest derivative that the equations take.
+    """`orders` holds the highest derivative that the equations take.
 
     `breaks` holds, for each column, its ends and the values between where the data jump or a shape has a flat face.
     A `free_boundary` is a kink whose place depends on the solution, so that no element can be cut along it.
@@ -28,7 +29,7 @@ class Structure:
     `unlisted` says so, and no answer can be trusted.
     """
 
-    orders: Array
+    orders: Int[Array, "components columns"]
     breaks: list[Array]
     linear: bool
     local: bool
@@ -63,7 +64,7 @@ def find_breaks(problem: Problem) -> list[Array]:
     return all_breaks(problem, problem.domain.time).values
 
 
-def derivative_orders(problem: Problem) -> Array:
+def derivative_orders(problem: Problem) -> Int[Array, "components columns"]:
     orders = np.zeros((len(problem.components), len(problem.domain.axes)), int)
     for term in problem.terms:
         for jet in every_node(term.residual, nodes.Jet) if term.kind == "equation" else ():
