@@ -36,6 +36,7 @@ PROBLEMS: dict[str, Any] = {
     "relaxation": 1e-8,
     "bagley_torvik": 1e-8,
     "cooling_slab": 1e-6,
+    "cooling_slab in full": 1e-12,
     "steel_beam": 1e-3,
     "burgers": 1e-3,
     "reentrant_corner": 1e-4,
@@ -50,7 +51,6 @@ PROBLEMS: dict[str, Any] = {
     "friction": _ode([0, 9], ["u'' = -u - 0.3*max(min(50*u', 1), -1)"], ["u(0) = 2", "u'(0) = 0"]),
     "late_start": _ode([1e6, 1e6 + 3], ["caputo(u, t, 0.3) = -2*u"], ["u(1e6) = 1"]),
     "almost_a_wave": _ode([0, 3], ["caputo(u, t, 1.1) = -2*u"], ["u(0) = 1", "u'(0) = 0"]),
-    "noisy_formula": _ode([0, 3], ["u' = (1 - cos(1e-4*t))/1e-8 - u"], ["u(0) = 1"]),
     "far_guess": _ode([0, 1], ["u'' = 9*atan(9*u)"], ["u' = 0 on boundary"], "x", unknowns={"u": {"guess": "3 + x"}}),
     "american_put": 1e-3,
     "channel": {
@@ -71,15 +71,13 @@ _MARCHED = (
     *("stiff_kinetics", "relaxation", "bagley_torvik", "cooling_slab", "steel_beam", "burgers"),
     *("van_der_pol", "growth", "uptake", "switches"),
 )
-_AT_ROUNDING = "late_start", "noisy_formula", "friction", "almost_a_wave"
 _FLOWS = "column", "blasius", "enzyme"
 _STEADY = ("reentrant_corner", "layer", "obstacle", "singular_end", *_FLOWS)
-_NONLINEAR = ("burgers", "van_der_pol", "uptake", "obstacle", *_FLOWS)
+_NONLINEAR = ("burgers", "van_der_pol", "uptake", "obstacle", "far_guess", *_FLOWS)
 
 # Each rule, the value that switches it off, and the problems that it can act on. A name in capitals is a constant of
 # that module under `elements`; any other is a field of `Controls`.
 RULES: dict[str, tuple[Any, tuple[str, ...]]] = {
-    "adaptivity.newton.dampings": ((0.0,), ("far_guess", "friction", "american_put", "obstacle")),
     "adaptivity.newton.contraction": (0.0, _NONLINEAR),
     "adaptivity.newton.most_trials": (1, _NONLINEAR),
     "adaptivity.newton.toward_pole": (np.inf, ("uptake", "enzyme")),
@@ -90,18 +88,12 @@ RULES: dict[str, tuple[Any, tuple[str, ...]]] = {
     "adaptivity.marker.anisotropy": (0.0, ("channel",)),
     "adaptivity.marker.corner_levels": (0, _STEADY),
     "adaptivity.marker.corner_share": (0.0, _STEADY),
-    "adaptivity.marker.witness_ratio": (np.inf, ("switches", "cooling_slab", "reentrant_corner")),
     "adaptivity.marker.merge_below": (0.0, ("cooling_slab", "steel_beam", "burgers")),
     "adaptivity.step_size.aim": (1.0, _MARCHED),
-    "adaptivity.step_size.leak": (0.0, ("steel_beam", "american_put")),
-    "adaptivity.step_size.exponent": (1.0, _MARCHED),
-    "adaptivity.step_size.growth": ((1.0, 3.0), _AT_ROUNDING),
-    "adaptivity.step_size.after_stall": (1.0, _AT_ROUNDING),
+    "adaptivity.step_size.leak": (0.0, ("cooling_slab in full",)),
     "adaptivity.marching_factors": (40, ("burgers", "van_der_pol", "uptake")),
     "adaptivity.slow_progress": (np.inf, (*_MARCHED, *_STEADY)),
-    "adaptivity.stall": (np.inf, _AT_ROUNDING),
     "adaptivity.inheritance": (0.0, _MARCHED),
-    "adaptivity.noise_margin": (0.0, _AT_ROUNDING),
     "adaptivity.most_change": (np.inf, ("growth", "van_der_pol", "stiff_kinetics")),
     "pseudo_time.most_steps": (0, _FLOWS),
     "pseudo_time.slow_down": (1.0, _FLOWS),
@@ -123,8 +115,8 @@ class Result(NamedTuple):
 
 
 def load(name: str) -> Config:
-    given = PROBLEMS[name]
-    return config_from(given) if isinstance(given, dict) else load_config(config(name), [f"stop.error={given}"])
+    given, example = PROBLEMS[name], name.split()[0]
+    return config_from(given) if isinstance(given, dict) else load_config(config(example), [f"stop.error={given}"])
 
 
 def solve(loaded: Config, controls: Controls, most_work: float = np.inf) -> Result:

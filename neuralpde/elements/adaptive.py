@@ -51,8 +51,6 @@ class AdaptiveSolve:
     """The indicator at the last try of this slab."""
     inherited: float = 0.0
     """A looser tolerance, after a rough slab."""
-    noise: float = 0.0
-    """A looser tolerance, after a slab that refining did not improve."""
     excess: float = 0.0
     """The sum of the slabs' unexplained residuals."""
     trouble: Trouble = ""
@@ -106,18 +104,8 @@ class Adaptivity:
     """Newton's factorisations in a time slab. A shorter slab is cheaper than more of them."""
     slow_progress: float = 0.1
     """A try that leaves this share of the error suggests a singular point, which is then approached faster."""
-    stall: float = 0.8
-    """A try that leaves this share of an error near the tolerance has met rounding, or the slab before."""
-    near_tolerance: float = 100.0
-    """Near means within this factor, and below `stalls_below`."""
-    stalls_below: tuple[float, float] = (1e-5, 1e-11)
-    """When marching, and when not."""
     inheritance: float = 0.3
     """A slab need not be better than this share of the error of the one before."""
-    noise_margin: float = 3.0
-    """After a stall, the tolerance is this many times the error that was left."""
-    noise_decay: float = 0.7
-    """And it comes back by this factor with each slab."""
     most_change: float = 1e4
     """In one slab. Beyond it, the small end of a solution drowns in rounding, or is cheaper to drop than to follow."""
     most_retries: int = 36
@@ -131,7 +119,7 @@ class Adaptivity:
         """Solve the active slab, and choose the next. `guide` is an earlier answer, to start new slabs from."""
         assert state.active is not None
         marches = task.structure.march is not None
-        tolerance = max(state.tolerance, state.inherited, state.noise)
+        tolerance = max(state.tolerance, state.inherited)
         newton = replace(self.newton, most_factors=self.marching_factors) if marches else self.newton
         slab = revealed(task, state.active)
         state = replace(state, active=slab)
@@ -145,9 +133,8 @@ class Adaptivity:
             return self._retreat(task, state, "diverged", limit)
         found = self.marker.judge(solved, tolerance)
         state = replace(state, constants=solved.constants)
-        stalled = self.has_stalled(state, found, marches)
         hopeless = marches and found.unexplained and state.retries > self.most_retries
-        if not (stalled or hopeless):
+        if not hopeless:
             finer, lacking = self._refined(task, state, found)
             if finer and not limit:
                 sizes = state.sizes if marches else found.sizes
@@ -159,11 +146,7 @@ class Adaptivity:
             return replace(self._accepted(state, found), sizes=found.sizes)
         if found.unexplained or (not limit and self._changes_too_much(task, state, system, found)):
             return self._retreat(task, replace(state, retries=state.retries + 2), "stuck", limit)
-        return self._move_on(task, self._accepted(state, found), found, stalled, guide, limit)
-
-    def has_stalled(self, state: AdaptiveSolve, found: Marking, marches: bool) -> bool:
-        ceiling = min(self.near_tolerance * found.tolerance, self.stalls_below[0 if marches else 1])
-        return state.retries > 1 and self.stall * state.last_error < found.error < ceiling
+        return self._move_on(task, self._accepted(state, found), found, guide, limit)
 
     def _refined(self, task: Task, state: AdaptiveSolve, found: Marking) -> tuple[ElementField | None, Limit]:
         """Return the slab with its bad elements split, or shortened if time is to blame, and what it lacked if not."""
@@ -209,10 +192,10 @@ class Adaptivity:
         )
 
     def _move_on(
-        self, task: Task, state: AdaptiveSolve, found: Marking, stalled: bool, guide: ElementField | None, limit: Limit
+        self, task: Task, state: AdaptiveSolve, found: Marking, guide: ElementField | None, limit: Limit
     ) -> AdaptiveSolve:
         assert state.done is not None
-        growth = self.step_size.after_stall if stalled else self._growth(task, found, first_try=not state.retries)
+        growth = self._growth(task, found)
         # An earlier answer may have the small values all wrong.
         guide = None if state.follows_decay else guide
         following = slabs.following(task, self.marker.merged(task, found), state.done, growth, guide)
@@ -225,14 +208,13 @@ class Adaptivity:
         if state.excess > self.most_excess:
             return state.ended(task, "stuck")
         inherited = self.inheritance * found.error / leniency(task, found.elements)
-        noise = self.noise_margin * found.error if stalled else self.noise_decay * state.noise
-        return replace(state, active=following, retries=0, inherited=inherited, noise=noise)
+        return replace(state, active=following, retries=0, inherited=inherited)
 
-    def _growth(self, task: Task, found: Marking, first_try: bool) -> float:
+    def _growth(self, task: Task, found: Marking) -> float:
         march = task.structure.march or 0
         aim = self.step_size.aim_for(found.tolerance, np.delete(found.rough, march, axis=1).max(initial=0))
         in_use = indicators.degree_in_use(task, found.elements, found.sizes, march, aim)
-        return self.step_size.longer(found.rough[:, march].max(), in_use, found.elements.degree, aim, first_try)
+        return self.step_size.longer(found.rough[:, march].max(), in_use, found.elements.degree, aim)
 
     def _retreat(self, task: Task, state: AdaptiveSolve, trouble: Trouble, limit: Limit) -> AdaptiveSolve:
         """After a slab failed, try a shorter one from the same start."""

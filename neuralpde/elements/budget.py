@@ -52,7 +52,8 @@ def limit_reached(task: Task, state: AdaptiveSolve, budget: float, pace: Pace, e
         to_come, for_estimate = state.work * (1 / share - 1), _ESTIMATE * state.kept_work / share
     if to_come + for_estimate >= pace.work_left:
         return "time"
-    return "work" if state.work + to_come > budget else ""
+    # A mesh that is solved at once can be left as it is at any step, so its budget covers the estimate too.
+    return "work" if state.work + to_come + for_estimate * (march is None) > budget else ""
 
 
 def _share_of_work(task: Task, done: ElementField | None, earlier: ElementField) -> float:

@@ -39,8 +39,10 @@ _AMPLIFIED = 1e4
 _TIME_PATIENCE = 0.15
 # The outputs of a field whose error is below this share of `accept` do not decide whether to go on.
 _SAFE = 1e-6
-# A march has met a singular point if its slabs differ in length by this factor.
+# A solution is rough if its slabs differ in length by this factor, or its elements in width where it is not marched.
 _GRADED = 30.0
+# At a kink that no element follows the estimate runs low, so the solves go on until it is this far within `accept`.
+_KINK_MARGIN = 3.0
 
 
 class Answer(NamedTuple):
@@ -52,7 +54,7 @@ class Answer(NamedTuple):
 
     @property
     def error(self) -> float:
-        return np.inf if self.estimate is None or flaw(self.estimate, self.adaptive.trouble) else self.estimate.worst
+        return np.inf if self.estimate is None or flaw(self.estimate, self.adaptive) else self.estimate.worst
 
     def cut_short(self, limit: Limit) -> "Answer":
         return self._replace(adaptive=replace(self.adaptive, limit=limit or self.adaptive.limit))
@@ -240,8 +242,7 @@ class Continuation:
         accepted = self._is_accepted(answer)
         spent = None if not accepted else 0.0 if state.spent is None else state.spent + adaptive.work + found.work
         axes = first_slab.basis.dimension
-        has_kink = self.task.structure.free_boundary and axes > 1
-        price = effort.price(level, before, axes, has_kink)
+        price = effort.price(level, before, axes, self._has_kink)
         if stop.error or stop.seconds:
             allowance = self.pace.work_left / effort.overrun if stop.seconds else effort.when_asked
             digits = effort.digits_towards(stop.error, level, price, allowance)
@@ -254,7 +255,7 @@ class Continuation:
             digits = max(needed, effort.spare_digits(level, price, effort.once_accepted))
         if not digits:
             return answer.cut_short("time" if stop.seconds else "work")
-        digits = min(digits, 1 if has_kink else effort.most_digits[axes > 2])
+        digits = min(digits, 1 if self._has_kink else effort.most_digits[axes > 2])
         tolerance = max(min(adaptive.tolerance, _OVERSHOOT * adaptive.reached) * 10**-digits, self._last_tolerance)
         finer = self._afresh(adaptive, tolerance, first_slab)
         return State(finer, effort.overrun * allowance, adaptive, answer.error, None, False, spent, state.step)
@@ -267,13 +268,13 @@ class Continuation:
 
     def _is_rough(self, adaptive: AdaptiveSolve) -> bool:
         assert adaptive.done is not None
-        if self.task.structure.march is None or adaptive.done.basis.dimension == 1:
-            return False
-        lengths = np.diff(adaptive.done.edges[self.task.structure.march])
-        return bool(lengths.max() > _GRADED * lengths.min())
+        done, march = adaptive.done, self.task.structure.march
+        widths = (done.upper - done.lower)[:, slice(None) if march is None else [march]]
+        return done.basis.dimension > 1 and bool((widths.max(axis=0) > _GRADED * widths.min(axis=0)).any())
 
     def _is_accepted(self, answer: Answer) -> bool:
-        return MARGIN * max(answer.error, answer.output_error) <= self.request.accept
+        margin = MARGIN * (_KINK_MARGIN if self._has_kink else 1)
+        return margin * max(answer.error, answer.output_error) <= self.request.accept
 
     def _is_finished(self, state: State, answer: Answer) -> bool:
         """Whether the goal is met, or a smaller tolerance would not help."""
@@ -300,6 +301,10 @@ class Continuation:
         each = slabs.each_slab(self.task, adaptive.done)
         ends = [slabs.frozen(self.task, slab, slabs.ends(self.task, slab)[1]) for slab in each]
         return bool(np.any(_AMPLIFIED * np.min([following.sizes_in(end) for end in ends], axis=0) < adaptive.sizes))
+
+    @property
+    def _has_kink(self) -> bool:
+        return self.task.structure.free_boundary and len(self.task.problem.domain.axes) > 1
 
     @property
     def _last_tolerance(self) -> float:

@@ -79,8 +79,10 @@ def _bytes_by_growth(problem: Problem, slab: ElementField) -> tuple[float, float
             along = axes - term.place.codimension
             rows = len(slab) ** (along / axes) * (degree + 2) ** along
             points = scatter(term.place, _SAMPLE)
-            entries, read = np.array(_reads(form, form.bind(points, settings))) * rows / len(points.weights)
-            elements_touched = min(len(slab), np.ceil(entries / rows / settings.order))
+            batch = form.bind(points, settings)
+            entries, read = np.array(_reads(form, batch)) * rows / len(points.weights)
+            is_global = any(total.same is not None for total, _ in batch.operators)
+            elements_touched = len(slab) if is_global else min(len(slab), np.ceil(entries / rows / settings.order))
             # The basis is worked out at the points of one element at a time.
             table_entries = axes * degree + comb(degree + axes, axes) / len(slab)
             quadratic += entries * _BYTES_PER_TERM + read * (_BYTES_PER_POINT + _BYTES_PER_TABLE_ENTRY * table_entries)
@@ -92,6 +94,8 @@ def _reads(form: Form, batch: Batch) -> tuple[int, int]:
     """Return the terms of a batch's sums, and the points that they read but for those that rows share."""
     entries = read = 0
     for (_, operand), (total, inner) in zip(form.operators, batch.operators, strict=True):
+        if total.same is not None:
+            continue  # It is worked out once, for all rows.
         inner_entries, inner_read = _reads(operand, inner)
         entries += len(total.weights) + inner_entries
         read += len(inner.points) * (total.child is None) + inner_read

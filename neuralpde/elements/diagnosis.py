@@ -46,7 +46,7 @@ def assessment(task: Task, adaptive: AdaptiveSolve, found: Estimate | None, stop
         found.solution,
         found.improved,
         found.gaps,
-        flaw(found, adaptive.trouble) or (None if reached else sources.unresolved(task, done)),
+        flaw(found, adaptive) or (None if reached else sources.unresolved(task, done, adaptive.constants)),
         noise=noise.gaps if noise else {},
         standard_errors=noise.standard_errors if noise else {},
         notes=tuple(notes),
@@ -76,9 +76,9 @@ def _about_limit(task: Task, limit: Limit, stop: Stop) -> tuple[str, str]:
     return "The limit on work", "Set 'stop.seconds' to go further."
 
 
-def flaw(found: Estimate, trouble: str) -> Fault | None:
-    """Return what, other than its size, is wrong with a solution. `trouble` is why its solve ended early."""
-    problem, noise = found.solution.problem, found.noise
+def flaw(found: Estimate, adaptive: AdaptiveSolve) -> Fault | None:
+    """Return what, other than its size, is wrong with a solution."""
+    problem, noise, trouble = found.solution.problem, found.noise, adaptive.trouble
     left = f"a residual of {found.unexplained:.1e} stays, most of it in '{found.worst_term}'"
     if lacking := lacks_start_values(problem):
         return Fault("undetermined", lacking)
@@ -87,7 +87,9 @@ def flaw(found: Estimate, trouble: str) -> Fault | None:
         return Fault("diverged", f"The solution could not be continued. {cause}")
     resolved = found.stalls and found.converged and found.unexplained > _RESOLVED * found.roughness
     resolved &= found.unexplained > _BEYOND_NOISE or not found.probe.undetermined
-    if trouble == "stuck" or (resolved and not trouble):
+    # A mesh that a limit kept coarse says nothing about finer ones.
+    is_held_back = adaptive.limit and adaptive.reached > adaptive.tolerance
+    if trouble == "stuck" or (resolved and not trouble and not is_held_back):
         cause = "The conditions contradict each other or the equations, or a nonlinear problem needs a better 'guess'."
         return Fault("inconsistent", f"No solution was found: however fine the elements, {left}. {cause}")
     if found.probe.undetermined and (found.converged or problem.shortages):

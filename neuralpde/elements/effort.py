@@ -9,14 +9,14 @@ from neuralpde.accuracy.verdict import MARGIN
 
 # Work grows by about this power of ten for each further digit, by the number of axes.
 _PRICES = {1: 0.1, 2: 0.17, 3: 0.35, 4: 0.55}
-# Digits are this many times dearer with a kink that no element follows, and with singular points in time.
+# Digits are this many times dearer with a kink that no element follows, and with a rough solution.
 _KINK_PRICE, _ROUGH_PRICE = 4.0, 1.5
 
 
 class Level(NamedTuple):
     """A finished solve: what it aimed at, its estimated error, and the work of both parts.
 
-    It `is_rough` if it needed very short time slabs, as after a jump in a boundary value.
+    It `is_rough` if it needed very short slabs or small elements, as after a jump or around a narrow source.
     """
 
     tolerance: float

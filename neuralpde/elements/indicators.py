@@ -9,7 +9,6 @@ from neuralpde.elements.importance import importance
 from neuralpde.elements.system import System
 from neuralpde.elements.task import Task
 from neuralpde.forms.scales import rms
-from neuralpde.geometry.place import Points
 from neuralpde.language.evaluate import at_points
 from neuralpde.language.nodes import Jet
 
@@ -36,23 +35,6 @@ def unmet_conditions(system: System, residual: Array) -> float:
     by_area = importance(system.task, active) / np.sqrt(shares.min(axis=1, initial=1))
     parts = [rows * by_area[group.owners[:, 0]] for group, rows in system.by_term(residual) if group.codimension == 1]
     return float(np.sqrt(sum(part @ part for part in parts))) if len(domain.axes) > 1 else 0.0
-
-
-def between_points(system: System, vector: Float[Array, " unknowns"]) -> Float[Array, " elements"]:
-    """Return each element's residual at many other points, which finds a narrow source that its own points missed."""
-    active, worst = system.slab.active, np.zeros(len(system.slab.active))
-    for term, points in system.task.witnesses:
-        at = points.coordinates
-        within = np.flatnonzero(((at >= active.lower.min(axis=0)) & (at <= active.upper.max(axis=0))).all(axis=1))
-        elements = active.locate(at[within])
-        within, elements = within[elements >= 0], elements[elements >= 0]
-        if len(within):
-            rows = system.rows_at(
-                term, Points(at[within], points.normals[within], 1 / np.bincount(elements)[elements]), elements
-            )
-            rows.jacobian(*system.unpack(vector))
-            worst = np.fmax(worst, np.bincount(elements, rows.residual(*system.unpack(vector)) ** 2, len(active)))
-    return np.sqrt(worst) * importance(system.task, active)
 
 
 def roughness(task: Task, elements: ElementField, sizes: Float[Array, " components"]) -> Float[Array, "elements axes"]:

@@ -17,6 +17,8 @@ Marks = Bool[Array, "elements axes"]
 _PER_DERIVATIVE, _USUAL_RESIDUAL = 10.0, 3.0
 # A residual is unexplained at this many times the usual one, unless it is small enough to be rounding.
 _UNEXPLAINED, _ROUNDING_RESIDUAL = 10.0, 1e-5
+# An element that steps over a narrow peak in a function of the solution counts as this many times the tolerance.
+_PASSED_OVER = 1e3
 
 
 @dataclass(frozen=True)
@@ -56,8 +58,6 @@ class Marker:
     """Further halvings towards a corner, when a round of splitting gained little. Singular points sit there."""
     corner_share: float = 0.5
     """The share of the worst error that an element needs for those."""
-    witness_ratio: float = 30.0
-    """An element has missed something if its residual at other points is this many times that at its own."""
     merge_below: float = 0.05
     """Two elements are merged for the next slab if their union's roughness is below this share of the tolerance."""
 
@@ -70,9 +70,9 @@ class Marker:
         residuals = indicators.unmet(system, residual)
         errors = np.minimum(residuals * np.max(system.sizes / sizes), self.roughness_weight * rough.max(axis=1))
         if errors.max() <= tolerance:
-            elsewhere = indicators.between_points(system, solved.minimum.vector)
-            missed = elsewhere > self.witness_ratio * np.maximum(residuals, tolerance)
-            errors[missed], rough[missed] = elsewhere[missed], elsewhere[missed, None]
+            along = sources.passed_over(task, elements, solved.constants)
+            swept = along.any(axis=1)
+            errors[swept], rough[swept] = _PASSED_OVER * tolerance, _PASSED_OVER * tolerance * along[swept]
         largest = max(residuals.max(), indicators.unmet_conditions(system, residual))
         usual = _USUAL_RESIDUAL * _PER_DERIVATIVE ** max(task.structure.orders.max() - 1, 0) * tolerance
         excess = float(largest) if largest > usual and not task.remembers_slopes else 0.0

@@ -1,6 +1,7 @@
 """Gauss-Newton on one slab, reusing each factorisation for as long as it converges.
 
-Unlike the networks' Levenberg-Marquardt, it is undamped until a step fails: the weights enter almost linearly.
+Unlike the networks' Levenberg-Marquardt, it is not damped: the weights enter almost linearly, and a start that is far
+off is better served by a shorter slab or by pseudo-time.
 """
 
 from dataclasses import dataclass
@@ -68,13 +69,11 @@ class Ending(Enum):
 
     CONVERGED = auto()
     STALE = auto()  # They made progress, but too slowly.
-    SHORTENED = auto()  # The first had to be shortened.
-    STUCK = auto()  # No length of the first helped.
-    NOT_FINITE = auto()
+    STUCK = auto()  # No length of the first helped, or the rows are not finite.
 
 
 class Iterate(NamedTuple):
-    """`close` says that the last undamped step was small, though not negligible."""
+    """`close` says that the last step was small, though not negligible."""
 
     vector: Vector
     residual: Residual
@@ -84,17 +83,15 @@ class Iterate(NamedTuple):
 
 @dataclass(frozen=True)
 class GaussNewton:
-    """Minimises |r(x)|² by steps d that minimise |J d + r|² + damping |d|², with a backtracking line search."""
+    """Minimises |r(x)|² by steps d that minimise |J d + r|², with a backtracking line search."""
 
     most_factors: int = 40
     """Factorisations before it gives up."""
-    dampings: tuple[float, ...] = (0.0, 1e-8, 1e-5, 1e-2, 1.0)
-    """The next is used when no length of a step helps, and the one before after a full step."""
     contraction: float = 0.25
     """A factor is kept while each step is at most this share of the one before."""
     backtracking: float = 0.4
     """What a rejected step is multiplied by."""
-    most_trials: int = 6
+    most_trials: int = 20
     """Lengths tried for the first step with a factor."""
     toward_pole: float = 0.9
     """The share of the way to a pole that one step may go."""
@@ -106,21 +103,17 @@ class GaussNewton:
     def minimise(self, rows: LeastSquares, vector: Vector, tolerance: float) -> Minimum:
         matrix = rows.jacobian(vector)
         before = rows.residual(vector)
-        iterate, level, count = Iterate(vector, before), 0, 0
+        iterate, factors = Iterate(vector, before), 0
         while True:
-            factor = Factor(matrix, self.dampings[level], rows.ridge_for(iterate.residual))
+            factor = Factor(matrix, rows.ridge_for(iterate.residual))
             iterate, ending = self._steps_with(factor, rows, iterate, tolerance)
-            count += 1
-            level = max(level + {Ending.STUCK: 1, Ending.STALE: -1}.get(ending, 0), 0)
-            is_spent = level == len(self.dampings) or count >= self.most_factors
-            if is_spent or ending in (Ending.CONVERGED, Ending.NOT_FINITE):
+            factors += 1
+            if ending is not Ending.STALE or factors == self.most_factors:
                 converged = ending is Ending.CONVERGED or iterate.close
                 return Minimum(iterate.vector, before, iterate.residual, factor, converged, iterate.work)
             # The old matrices go before the new ones come.
-            del factor
-            if ending is not Ending.STUCK:
-                del matrix
-                matrix = rows.jacobian(iterate.vector)
+            del factor, matrix
+            matrix = rows.jacobian(iterate.vector)
 
     def _steps_with(
         self, factor: Factor, rows: LeastSquares, iterate: Iterate, tolerance: float
@@ -128,7 +121,7 @@ class GaussNewton:
         """Take steps with one factor (the chord method), until they are negligible or stop shrinking."""
         iterate, previous = iterate._replace(work=iterate.work + costs.of_factor(factor)), np.inf
         if not np.isfinite(iterate.residual).all():
-            return iterate, Ending.NOT_FINITE
+            return iterate, Ending.STUCK
         while True:
             is_first = previous == np.inf
             scaled, change = factor.step(iterate.residual)
@@ -140,16 +133,12 @@ class GaussNewton:
             )
             trials = self.most_trials if is_first and not (is_negligible or rows.is_linear) else 1
             length, vector, residual = self._search(rows, iterate, factor.matrix.unscale(scaled), size, trials)
-            close = iterate.close if factor.damping else is_close
-            iterate = Iterate(vector, residual, close, iterate.work + costs.of_step(factor))
+            iterate = Iterate(vector, residual, is_close, iterate.work + costs.of_step(factor))
             is_slow = length < 1 or size > self.contraction * previous
-            at_rounding = is_slow and (rows.is_linear or size < rows.noise_floor)
-            if not factor.damping and (is_negligible or at_rounding):
+            if is_negligible or (is_slow and (rows.is_linear or size < rows.noise_floor)):
                 return iterate, Ending.CONVERGED
-            if is_first and length < 1:
-                return iterate, Ending.SHORTENED if length else Ending.STUCK
-            if is_slow or factor.damping:
-                return iterate, Ending.STALE
+            if is_slow:
+                return iterate, Ending.STUCK if is_first and not length else Ending.STALE
             previous = size
 
     def _search(

@@ -72,8 +72,8 @@ class Probe:
 def probe_slab(solved: Solved, slab: int) -> Probe:
     factor, sizes = solved.minimum.factor, _constant_sizes(solved.constants, solved.system.task.scales)
     found = smallest_singular_mode(solved.system, factor, sizes)
-    # Damping and the ridge hide just the changes that are looked for.
-    if factor.damping or found.ratio**2 * factor.ridge > _RIDGE_SHARE:
+    # The ridge hides just the changes that are looked for.
+    if found.ratio**2 * factor.ridge > _RIDGE_SHARE:
         found = smallest_singular_mode(solved.system, Factor(factor.matrix), sizes)
     if solved.system.observations:
         found = found._replace(ratio=found.ratio * solved.system.observations.emphasis)

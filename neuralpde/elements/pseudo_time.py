@@ -112,7 +112,10 @@ class PseudoTime:
             lean = times_mass(system, step) @ times_mass(system, mode)
             push = np.copysign(self.nudge, lean if abs(lean) > _NEUTRAL else flow.mode.weights[:, :, 0].sum())
             step, change = step + push * mode, change + push * (rate - growth) * times_mass(system, mode)
-        length = self._length(system, vector, step, change - rate * times_mass(system, step), change)
+        length = min(1.0, system.distance_to_pole(vector, step) / 2)
+        # The first step meets the conditions, which no shorter step in time would ease.
+        if flow.rate is not None:
+            length = self._length(system, vector, step, length, change - rate * times_mass(system, step), change)
         elements = system.field(vector + length * step)
         return flow._replace(
             elements=elements,
@@ -133,11 +136,10 @@ class PseudoTime:
         is_aligned = abs(after @ before) > _ALIGNED * np.linalg.norm(after) * np.linalg.norm(before)
         return mode, growth if is_aligned else -abs(growth)
 
-    def _length(self, system: System, vector: Array, step: Array, slope: Array, change: Array) -> float:
-        """Return the share of a step over which the rows follow their `slope`."""
+    def _length(self, system: System, vector: Array, step: Array, length: float, slope: Array, change: Array) -> float:
+        """Return the share of a step, at most `length`, over which the rows follow their `slope`."""
         residual = system.residual(vector)
         allowed = self.nonlinearity * max(np.linalg.norm(slope), np.linalg.norm(change - slope))
-        length = min(1.0, system.distance_to_pole(vector, step) / 2)
         for _ in range(_MOST_HALVINGS):
             departure = system.residual(vector + length * step) - residual - length * slope
             if np.linalg.norm(departure) <= length * allowed + system.noise_floor:

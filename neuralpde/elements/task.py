@@ -1,22 +1,17 @@
 """What stays the same through a solve."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
 from neuralpde.arrays import Array
 from neuralpde.elements.field import ElementField
 from neuralpde.forms.field import Field, Summed
-from neuralpde.forms.form import form_of
 from neuralpde.forms.scales import Scales
 from neuralpde.forms.solution import Solution
 from neuralpde.forms.structure import Structure
-from neuralpde.geometry.place import Points, scatter
 from neuralpde.language.evaluate import at_points
-from neuralpde.problem.model import Problem, Term
-
-_WITNESSES = 2048
+from neuralpde.problem.model import Problem
 
 
 @dataclass(frozen=True)
@@ -48,10 +43,3 @@ class Task:
         """Whether a marched equation has a memory and an order above 1, so that errors in slope are carried on."""
         march = self.structure.march
         return march is not None and not self.structure.local and self.structure.orders[:, march].max() > 1
-
-    @cached_property
-    def witnesses(self) -> list[tuple[Term, Points]]:
-        """Many random points for each local term with a coefficient or source that varies."""
-        forms = [(term, form_of(term.residual)) for term in self.problem.terms]
-        varying = [term for term, form in forms if form.known and not form.operators]
-        return [(term, scatter(term.place, _WITNESSES, seed=7)) for term in varying]

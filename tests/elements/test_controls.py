@@ -109,7 +109,7 @@ def test_slabs_settle_at_the_length_that_meets_the_tolerance(length):
         if error > tolerance:
             length *= control.shorter(error / tolerance, degree, slow=False)
         else:
-            length *= control.longer(error, degree, degree, control.aim_for(tolerance, 0.0), first_try=False)
+            length *= control.longer(error, degree, degree, control.aim_for(tolerance, 0.0))
     assert 0.6 < length / tolerance ** (1 / degree) < 1
 
 

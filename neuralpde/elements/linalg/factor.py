@@ -18,15 +18,15 @@ _LEAST_RIDGE = 1e-8
 
 
 class Factor:
-    """The factor of JᵀJ plus `damping`, by the multifrontal method.
+    """The factor of JᵀJ, by the multifrontal method.
 
     A cut element has functions that no row sees, and rounding would make a residual of norm `against` drive
     their weights without bound. A ridge in proportion to it holds them.
     """
 
     @work("factoring")
-    def __init__(self, matrix: BlockMatrix, damping: float = 0.0, against: float = 0.0) -> None:
-        self.matrix, self.damping, self.ridge, self.work = matrix, damping, SHIFT * min(against, 1.0), 0.0
+    def __init__(self, matrix: BlockMatrix, against: float = 0.0) -> None:
+        self.matrix, self.ridge, self.work = matrix, SHIFT * min(against, 1.0), 0.0
         gram, shift = Gram(matrix), SHIFT
         fronts, self._size = plan_fronts(gram.sizes, gram.neighbours), sum(gram.sizes)
         while not self._eliminate(gram, fronts, shift):
@@ -35,7 +35,7 @@ class Factor:
 
     @work("solving")
     def solve(self, vector: Float[Array, " columns"]) -> Float[Array, " columns"]:
-        """Return (JᵀJ + damping)⁻¹ vector."""
+        """Return (JᵀJ)⁻¹ vector."""
         whole = np.pad(vector, (0, self._size - len(vector)))
         for own, others, upper, coupling in self._steps:
             whole[own] = part = blas.dtrsv(upper, whole[own], trans=1)
@@ -48,13 +48,13 @@ class Factor:
     def step(
         self, residual: Float[Array, " rows"], iterations: int = 8
     ) -> tuple[Float[Array, " columns"], Float[Array, " rows"]]:
-        """Return the step d that minimises |J d + r|² + damping |d|², and J d.
+        """Return the step d that minimises |J d + r|², and J d.
 
         Conjugate gradients on J itself win back the digits that the Gram matrix lost.
         """
         step, change = np.zeros(self.matrix.columns[-1].stop), np.zeros(len(residual))
         direction, previous, first = step, np.inf, 0.0
-        for _ in range(1 if self.damping else iterations):
+        for _ in range(iterations):
             gradient = -self.matrix.transpose(residual + change)
             search = self.solve(gradient)
             gain = gradient @ search
@@ -63,7 +63,7 @@ class Factor:
                 break
             direction, previous = search + gain / previous * direction, gain
             moved = self.matrix.apply(direction)
-            length = 1.0 if self.damping else -((residual + change) @ moved) / (moved @ moved)
+            length = -((residual + change) @ moved) / (moved @ moved)
             step, change = step + length * direction, change + length * moved
         return step, change
 
@@ -100,7 +100,7 @@ class Factor:
     def _diagonal(self, gram: Gram, block: int, shift: float) -> Array:
         diagonal, matrix = gram.entry(block, block), self.matrix
         if block < len(matrix.blocks):
-            shift, growth = max(shift, self.damping), matrix.inverses[block] * matrix.norms[block][:, None]
+            growth = matrix.inverses[block] * matrix.norms[block][:, None]
             if self.ridge * np.abs(growth).max() ** 2 > _LEAST_RIDGE:
                 diagonal += self.ridge * upper_gram(growth)
         diagonal.flat[:: len(diagonal) + 1] += shift
