@@ -73,8 +73,6 @@ class Sizes:
                 # Every direction is a normal somewhere.
                 directions = self._generator.normal(size=self._points.shape) / np.sqrt(self._points.shape[1])
                 return geometric(node, self._points, directions)
-        return (
-            self.solution.evaluate(nodes.Leaf(node), self._points)
-            if isinstance(node, nodes.Jet)
-            else self.solution.constants[node.index]
-        )
+            case nodes.Constant(index):
+                return self.solution.constants[index]
+        return self.solution.field.jets(self._points, [node])[node]
