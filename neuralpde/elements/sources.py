@@ -60,13 +60,13 @@ def _sampled(task: Task, elements: ElementField, constants: Array, expression: s
     return np.where(task.problem.contains(points), values, np.nan).reshape(-1, *[elements.degree + 1] * axes)
 
 
-def unresolved(task: Task, elements: ElementField, constants: Array | None = None) -> Fault | None:
+def unresolved(task: Task, elements: ElementField, constants: Array) -> Fault | None:
     """Return the fault of a finished mesh that still hides something, and whose estimate therefore means nothing."""
     if task.structure.unlisted:
         return Fault("unverified", task.structure.unlisted)
     for term, along in task.structure.sources.by_term(elements.lower, elements.upper, elements.degree):
         return _too_narrow(task, f"'{term.text}'", elements, along)
-    if constants is not None and (along := passed_over(task, elements, constants)).any():
+    if (along := passed_over(task, elements, constants)).any():
         return _too_narrow(task, "A function of the solution", elements, along)
     return None
 
