@@ -39,6 +39,9 @@ class LeastSquares(Protocol):
     def is_linear(self) -> bool: ...
 
     @property
+    def has_switches(self) -> bool: ...
+
+    @property
     def noise_floor(self) -> float: ...
 
     def jacobian(self, vector: Vector) -> BlockMatrix: ...
@@ -132,7 +135,7 @@ class GaussNewton:
                 for of_tolerance, of_residual in (self.negligible, self.close)
             )
             trials = self.most_trials if is_first and not (is_negligible or rows.is_linear) else 1
-            length, vector, residual = self._search(rows, iterate, factor.matrix.unscale(scaled), size, trials)
+            length, vector, residual = self._search(rows, factor, iterate, factor.matrix.unscale(scaled), size, trials)
             iterate = Iterate(vector, residual, is_close, iterate.work + costs.of_step(factor))
             is_slow = length < 1 or size > self.contraction * previous
             if is_negligible or (is_slow and (rows.is_linear or size < rows.noise_floor)):
@@ -142,7 +145,7 @@ class GaussNewton:
             previous = size
 
     def _search(
-        self, rows: LeastSquares, iterate: Iterate, step: Vector, size: float, trials: int
+        self, rows: LeastSquares, factor: Factor, iterate: Iterate, step: Vector, size: float, trials: int
     ) -> tuple[float, Vector, Residual]:
         """Return the first length that lowers the loss enough and where it leads; length zero if none does."""
         longest = min(1.0, self.toward_pole * rows.distance_to_pole(iterate.vector, step))
@@ -150,6 +153,12 @@ class GaussNewton:
         for length in longest * self.backtracking ** np.arange(trials):
             vector = rows.within_bounds(iterate.vector + length * step)
             residual = rows.residual(vector)
+            if rows.has_switches and length == 1 and trials > 1 and loss < residual @ residual < np.inf:
+                # A step that throws a switch is uphill however right it is. Judge it after the step that answers it.
+                answer = factor.matrix.unscale(factor.step(residual)[0])
+                if rows.distance_to_pole(vector, answer) > 1:
+                    vector = rows.within_bounds(vector + answer)
+                    residual = rows.residual(vector)
             if residual @ residual <= loss * (1 + _LOSS_ROUNDING) - _SUFFICIENT_DECREASE * length * size**2:
                 return float(length), vector, residual
         return 0.0, iterate.vector, iterate.residual

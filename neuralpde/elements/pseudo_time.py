@@ -64,8 +64,8 @@ class PseudoTime:
     """Of inverse iteration, in each step."""
     resolution: tuple[float, float] = (1e-6, 1e-2)
     """An element is split if its highest degrees are above this share of the solution: in one variable, and in more."""
-    rest: float = 1e-3
-    """A step below this share of the way so far ends a stable flow."""
+    rest: tuple[float, float] = (1e-3, 0.1)
+    """A step below this share of the way so far ends a stable flow. It must be above what refining changes."""
     nudge: float = 0.03
     """The share of the solution by which a flow is pushed off an unstable root."""
 
@@ -79,7 +79,9 @@ class PseudoTime:
             following = self.step(task, flow)
             if following is None or following.work > self.most_work:
                 break
-            flow = self._resolved(task, following)
+            # With more variables refining is dear, and a flow at rest can leave it to the adaptive solve.
+            is_done = following.at_rest and elements.basis.dimension > 1
+            flow = following if is_done else self._resolved(task, following)
             if flow.at_rest:
                 break
         return flow
@@ -106,7 +108,8 @@ class PseudoTime:
         scaled, change = factor.step(residual)
         step = matrix.unscale(scaled)
         travelled = size_of(task, system.field(vector - task.first_guess(flow.elements).weights.ravel()), flow.sizes)
-        is_small = size_of(task, system.field(step), flow.sizes) < self.rest * max(travelled, _UNMOVED)
+        rest = self.rest[flow.elements.basis.dimension > 1]
+        is_small = size_of(task, system.field(step), flow.sizes) < rest * max(travelled, _UNMOVED)
         if is_small and growth > 0 and rate < self.speed_up * growth:
             # Go on the way that the flow leans, or else the way in which the mode is positive.
             lean = times_mass(system, step) @ times_mass(system, mode)

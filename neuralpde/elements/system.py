@@ -89,6 +89,10 @@ class System:
         return self.task.structure.linear
 
     @property
+    def has_switches(self) -> bool:
+        return self.task.structure.free_boundary
+
+    @property
     def noise_floor(self) -> float:
         return _NOISE * len(self.slab.active) ** 0.5
 

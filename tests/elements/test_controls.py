@@ -20,6 +20,7 @@ class Rows:
     residual: object
     slopes: object
     is_linear: bool = False
+    has_switches: bool = False
     pole: float = -np.inf
     constraints: int = 9
     importance: float = 1.0

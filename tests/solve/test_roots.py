@@ -95,3 +95,10 @@ def test_the_nearest_eigenvalue(kind):
     equation, norm, guess, expected = EIGENVALUES[kind]
     outcome = solved(X, [equation], ["u = 0 on boundary", norm], fit={"k": guess})
     assert value(outcome, "k") == pytest.approx(expected, rel=2e-6)
+
+
+@pytest.mark.parametrize("jump", [5, 5000])
+def test_a_march_passes_a_switch_that_the_solution_throws(jump):
+    equations = ["u' = 1", f"v' = 1 + where(u > 0.3, {jump}, 0)"]
+    outcome = solved({"t": [0, 3]}, equations, ["u(0) = v(0) = 0"], unknowns=["u", "v"])
+    assert value(outcome, "v(3)") == pytest.approx(3 + 2.7 * jump, rel=1e-7)
