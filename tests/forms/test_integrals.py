@@ -170,7 +170,7 @@ def test_an_integral_with_no_unknown_is_a_number():
 
 
 def test_an_outer_integral_is_cut_where_the_field_has_edges():
-    problem, formula, expression = compiled(
+    _, formula, expression = compiled(
         ROD, "where(t > 0.7 and t < 0.7001, 1, 0)", "integral(integral(u(s, x) on region), s, 0, 2)"
     )
     layout = Layout.between([np.array([0, 0.7, 0.7001, 2]), np.array([0.0, 1])], 8, True)
