@@ -16,7 +16,6 @@ from neuralpde.elements.field import ElementField
 from neuralpde.elements.linalg.factor import Factor
 from neuralpde.elements.marking import splittable, worst_within
 from neuralpde.elements.newton import GaussNewton
-from neuralpde.elements.pseudo_time import size_of
 from neuralpde.elements.sensitivities import with_values
 from neuralpde.elements.slab_solve import Solved, solve_slab
 from neuralpde.elements.system import System
@@ -124,7 +123,7 @@ def _modes(task: Task, elements: ElementField) -> tuple[list[Mode], float]:
     modes = []
     for index in np.argsort(-np.abs(inverses)):
         shift, weights = (1 / (unit * inverses[index])).real, vectors[:, index].real
-        weights = weights / size_of(task, system.field(weights), sizes)
+        weights = weights / indicators.norm(system, weights)
         weights = weights * np.copysign(1, system.field(weights).weights[:, :, 0].sum())
         residual = system.residual(np.concatenate([weights, guess])) + shift * times_b(weights)
         rough = indicators.roughness(task, system.field(weights), sizes)

@@ -63,10 +63,7 @@ def sizes_of(system: System, elements: ElementField) -> Float[Array, " component
     """Return how much each component varies in a solved slab; when marching, no less than it did before."""
     task, sizes = system.task, system.sizes
     growing = task.structure.march is not None
-    points, owners = system.collocation_points(task.problem.inside)
-    every = max(1, len(owners) // _SIZE_SAMPLE) | 1
-    at, owners = points.coordinates[::every], owners[::every]
-    weights = points.weights[::every] * (elements.upper - elements.lower).prod(axis=1)[owners]
+    owners, at, weights = _sample(system)
     wanted = [Jet(each) for each in range(len(sizes))]
     jets = elements.jets_in(owners, at, wanted)
     base = task.base.jets(at, wanted) if task.base else dict.fromkeys(wanted, 0)
@@ -80,3 +77,20 @@ def sizes_of(system: System, elements: ElementField) -> Float[Array, " component
             size = sizes[jet.component]
             found[jet.component] = max(varies, size) if growing or varies < _CONSTANT * size else varies
     return found
+
+
+def norm(system: System, change: Float[Array, " unknowns"]) -> float:
+    """Return the L2 norm of a change, relative to the components' sizes. In a cut element its weights say little."""
+    owners, at, weights = _sample(system)
+    jets = system.field(change).jets_in(owners, at, [Jet(each) for each in range(len(system.sizes))])
+    squares = np.sum((np.array(list(jets.values())) / system.sizes[:, None]) ** 2, axis=0)
+    return float(np.sqrt(squares @ weights / weights.sum()))
+
+
+def _sample(system: System) -> tuple[Array, Array, Array]:
+    """Return the elements, coordinates and volumes of some of the collocation points."""
+    active = system.slab.active
+    points, owners = system.collocation_points(system.task.problem.inside)
+    every = slice(None, None, max(1, len(owners) // _SIZE_SAMPLE) | 1)
+    volumes = (active.upper - active.lower).prod(axis=1)[owners[every]]
+    return owners[every], points.coordinates[every], points.weights[every] * volumes

@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float
 
 from neuralpde.arrays import Array
 from neuralpde.elements import costs, indicators, mesh, slabs
@@ -107,9 +106,9 @@ class PseudoTime:
             return flow._replace(rate=self.speed_up * rate)
         scaled, change = factor.step(residual)
         step = matrix.unscale(scaled)
-        travelled = size_of(task, system.field(vector - task.first_guess(flow.elements).weights.ravel()), flow.sizes)
+        travelled = indicators.norm(system, vector - task.first_guess(flow.elements).weights.ravel())
         rest = self.rest[flow.elements.basis.dimension > 1]
-        is_small = size_of(task, system.field(step), flow.sizes) < rest * max(travelled, _UNMOVED)
+        is_small = indicators.norm(system, step) < rest * max(travelled, _UNMOVED)
         if is_small and growth > 0 and rate < self.speed_up * growth:
             # Go on the way that the flow leans, or else the way in which the mode is positive.
             lean = times_mass(system, step) @ times_mass(system, mode)
@@ -134,7 +133,7 @@ class PseudoTime:
             before = times_mass(system, mode)
             mode = factor.matrix.unscale(factor.step(-before)[0])
             after = times_mass(system, mode)
-            mode = mode / size_of(system.task, system.field(mode), system.sizes)
+            mode = mode / indicators.norm(system, mode)
         growth = float(rate - (before @ before) / (after @ before))
         is_aligned = abs(after @ before) > _ALIGNED * np.linalg.norm(after) * np.linalg.norm(before)
         return mode, growth if is_aligned else -abs(growth)
@@ -160,8 +159,3 @@ class PseudoTime:
             return flow
         finer, mode = (slabs.in_region(task, mesh.split(each, along)) for each in (elements, flow.mode))
         return flow._replace(elements=finer, mode=mode, at_rest=False)
-
-
-def size_of(task: Task, change: ElementField, sizes: Float[Array, " components"]) -> float:
-    """Return about the L2 norm of a change, relative to the components' sizes."""
-    return float(np.linalg.norm(change.weights / sizes[:, None] * importance(task, change)[:, None, None]))

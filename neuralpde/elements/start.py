@@ -1,6 +1,5 @@
 """Where a solve starts, which decides the solution that it finds if there are several."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 from neuralpde.arrays import Array
@@ -10,7 +9,7 @@ from neuralpde.elements.field import ElementField
 from neuralpde.elements.first_mesh import first_mesh
 from neuralpde.elements.newton import GaussNewton
 from neuralpde.elements.pole_homotopy import settle_beside_poles
-from neuralpde.elements.pseudo_time import Flow, PseudoTime, size_of
+from neuralpde.elements.pseudo_time import Flow, PseudoTime
 from neuralpde.elements.slab_solve import solve_slab
 from neuralpde.elements.system import System
 from neuralpde.elements.task import Task
@@ -61,6 +60,6 @@ def _has_another_root(task: Task, flow: Flow, newton: GaussNewton) -> bool:
     """Whether Newton's method alone, from the same start, ends somewhere else."""
     system = System(task, task.first_guess(flow.elements), None, flow.sizes)
     other = solve_slab(system, task.scales.constants, _ROOT**2, newton)
-    apart = replace(flow.elements, weights=other.elements.weights - flow.elements.weights)
+    apart = (other.elements.weights - flow.elements.weights).ravel()
     is_root = other.minimum.converged and indicators.unmet(system, other.minimum.residual).max() < _ROOT
-    return bool(is_root and size_of(task, apart, indicators.sizes_of(system, flow.elements)) > _DIFFERENT)
+    return bool(is_root and indicators.norm(system, apart) > _DIFFERENT)
