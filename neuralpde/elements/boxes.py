@@ -5,7 +5,7 @@ from functools import cached_property
 from itertools import product
 
 import numpy as np
-from jaxtyping import Int
+from jaxtyping import Bool, Int
 
 from neuralpde.arrays import Array, Namespace
 
@@ -58,7 +58,7 @@ class Mesh:
         return elements
 
     def neighbours(self, axis: int) -> Int[Array, "faces 2"]:
-        """Return each pair of elements where the first ends along an axis and the second starts, across a period too."""
+        """Return the pairs of elements that meet along an axis, across a period too, each with the earlier first."""
         cells = np.moveaxis(self._element_of_cell, axis, 0)
         meet = cells[:-1] != cells[1:]
         before, after = cells[:-1][meet], cells[1:][meet]
@@ -83,3 +83,14 @@ class Mesh:
     @cached_property
     def _extent(self) -> Array:
         return self.upper.max(axis=0) - self.lower.min(axis=0)
+
+
+def halved(lower: Array, upper: Array, along: Bool[Array, "boxes axes"]) -> tuple[Array, Array, Int[Array, " pieces"]]:
+    """Halve boxes along the marked axes. Return the corners of the pieces, and the box that each came from."""
+    parents = np.arange(len(lower))
+    for axis in range(along.shape[1]):
+        rows = np.repeat(np.arange(len(parents)), 1 + along[parents, axis])
+        lower, upper, parents = lower[rows], upper[rows], parents[rows]
+        second = np.flatnonzero(np.diff(rows) == 0) + 1
+        lower[second, axis] = upper[second - 1, axis] = (lower[second, axis] + upper[second, axis]) / 2
+    return lower, upper, parents

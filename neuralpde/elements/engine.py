@@ -1,13 +1,21 @@
-"""The way into the element engine."""
+"""The way into the element engine, and its choice of test functions."""
 
 from collections.abc import Generator
+from typing import TYPE_CHECKING
+
+import numpy as np
 
 from neuralpde.accuracy.assessment import Assessment
 from neuralpde.arrays import Record
 from neuralpde.elements.least_squares import solve_by_least_squares
+from neuralpde.elements.linalg.threads import one_thread
 from neuralpde.elements.request import Request
 from neuralpde.forms.progress import Progress
+from neuralpde.forms.scales import Scales
 from neuralpde.problem.model import Problem
+
+if TYPE_CHECKING:
+    from neuralpde.elements.galerkin.scheme import Scheme, Sight
 
 MOST_AXES = 4
 """Beyond this, an element has too many basis functions."""
@@ -17,6 +25,33 @@ def suits_elements(problem: Problem) -> bool:
     return len(problem.domain.axes) <= MOST_AXES and not any(axis.spread for axis in problem.domain.axes)
 
 
+def describe_method(problem: Problem, scales: Scales) -> str:
+    choice = _choice(problem, scales)
+    return f"least squares, because {choice}" if isinstance(choice, str) else choice[0].description
+
+
 def solve_on_elements(request: Request, resume: Record | None = None) -> Generator[Progress, None, Assessment]:
     """Solve a problem and estimate the error, yielding after each step. `resume` is the state of such a step."""
-    return (yield from solve_by_least_squares(request, resume))
+    with request.clock.phase(request.stage):
+        choice = _choice(request.problem, request.scales)
+    if isinstance(choice, str):
+        return (yield from solve_by_least_squares(request, resume))
+    from neuralpde.elements.galerkin.rounds import Rounds
+
+    with one_thread(), np.errstate(all="ignore"):
+        return (yield from Rounds(*choice, request).run(resume))
+
+
+def _choice(problem: Problem, scales: Scales) -> "tuple[Scheme, Sight] | str":
+    """Return a Galerkin method, or why there is none."""
+    # There least squares reaches more digits, and a small problem need not wait for the imports.
+    if len(problem.domain.space) < 2 or len(problem.domain.axes) < 3:
+        return "it has one dimension of space, or two and nothing else"
+    from neuralpde.elements.galerkin.choice import choose_scheme
+    from neuralpde.elements.galerkin.statement import NoWeakForm
+
+    try:
+        with np.errstate(all="ignore"):
+            return choose_scheme(problem, scales)
+    except NoWeakForm as reason:
+        return str(reason)

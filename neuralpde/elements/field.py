@@ -62,7 +62,7 @@ class ElementField(Mesh):
 
     def tables(self, elements: Array, points: Array, wanted: Sequence[Jet], xp: Namespace = np) -> list[Array]:
         """Return what `Basis.functions` needs for these jets."""
-        orders = [max(jet.along.count(axis) for jet in wanted) for axis in range(points.shape[1])]
+        orders = np.array([max(jet.along.count(axis) for jet in wanted) for axis in range(points.shape[1])])
         lower, half = xp.asarray(self.lower)[elements], xp.asarray((self.upper - self.lower) / 2)[elements]
         return self.basis.tables(points - lower - half, half, orders, xp)
 

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, TypeAlias
 
 import numpy as np
 
 from neuralpde.arrays import Array
 
-Corner = Sequence[float]
+Corner: TypeAlias = Sequence[float] | Array
 """The lower or the upper corner of a box, with every column of the domain."""
 
 

@@ -121,7 +121,7 @@ class Patchwork:
             "Check the region and its tests, and make the domain no larger than it needs to be.",
         )
 
-    def collocation_points(self, lower: Array, upper: Array, counts: Sequence[int]) -> Points:
+    def collocation_points(self, lower: Corner, upper: Corner, counts: Sequence[int]) -> Points:
         lower, upper = np.asarray(lower, dtype=float).tolist(), np.asarray(upper, dtype=float).tolist()
         patches = [patch for patch in self.patches if patch.reaches(lower, upper)]
         if not patches or (self.codimension > 1 and self._misses_solid(lower, upper)):
@@ -176,14 +176,10 @@ class Patchwork:
             weights = weights * stretch
         return Points(points, normals, weights)
 
-    def rule(self, patch: Patch, lower: Corner, upper: Corner, order: int, across: int | None = None) -> Points:
-        """Return a rule for integrals over the part of a patch in one box, in the plain measure of its columns.
-
-        With `across`, the box is flat in that column, and is a face that needs the place on both of its sides.
-        """
-        shape = patch.shape if across is None else self._on_both_sides(patch.shape, across, lower[across])
-        resolution = Resolution([order] * self.columns, [1.0] * self.columns, exact=True)
-        return join(list(patch.points(shape, *patch.flatten(lower, upper), resolution)), self.columns)
+    def rule(self, patch: Patch, lower: Corner, upper: Corner, order: int) -> Points:
+        """Return a rule for integrals over the part of a patch in one box, in the plain measure of its columns."""
+        resolution = Resolution([order] * self.columns, [1.0] * self.columns, exact=True, sparing=True)
+        return join(list(patch.points(patch.shape, *patch.flatten(lower, upper), resolution)), self.columns)
 
     def _between(self, patch: Patch, breaks: Breaks, order: int) -> Iterable[tuple[Corner, Corner]]:
         """Yield the boxes between `breaks`, flattened in the columns that an integral does not run over."""

@@ -144,4 +144,6 @@ class WhereScanner:
 
     def _on_lattice(self, lower: Corner, upper: Corner, columns: Sequence[int], samples: Sequence[Array]) -> Array:
         own = dict(zip(columns, samples, strict=True))
-        return self.holds(lattice([own.get(column, [(low + upper[column]) / 2]) for column, low in enumerate(lower)]))
+        return self.holds(
+            lattice([own.get(column, np.array([(low + upper[column]) / 2])) for column, low in enumerate(lower)])
+        )

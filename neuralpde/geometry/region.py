@@ -62,7 +62,7 @@ class Region:
         if across is None and shape is not EVERYTHING and shape.reads() <= set(pinned):
             # A point on a curved surface is on either side of it, by rounding.
             point = [pinned.get(column, axis.lower) for column, axis in enumerate(self.domain.axes)]
-            shape = EVERYTHING if self.contains([point])[0] else NOTHING
+            shape = EVERYTHING if self.contains(np.array([point]))[0] else NOTHING
         for column, value in pinned.items():
             if column != across:
                 behind, ahead = self._sides(shape, column, value)

@@ -69,7 +69,7 @@ def join(parts: Sequence[Points], columns: int) -> Points:
     return Points(*(np.concatenate(arrays) for arrays in zip(*parts, strict=True)))
 
 
-def select(points: Points, rows: Array) -> Points:
+def select(points: Points, rows: Array | slice) -> Points:
     return Points(*(array[rows] for array in points))
 
 

@@ -17,17 +17,22 @@ from neuralpde.geometry.surfaces import Surface
 
 @dataclass(frozen=True)
 class Resolution:
-    """`counts` nodes along each column, and lengths measured in `units`. If `exact`, the weights must be accurate."""
+    """`counts` nodes along each column, and lengths measured in `units`. If `exact`, the weights must be accurate.
+
+    They are then good to rounding, unless `sparing`: that makes them about as good as polynomials of those counts.
+    """
 
     counts: Sequence[int]
     units: Sequence[float]
     exact: bool = False
+    sparing: bool = False
 
     def outer_rule(self, column: int, cut: Sequence[int], surface: Surface | None, turn: int) -> Rule:
         """Return the rule for a column that is cut, and that another cut column follows."""
         count = self.counts[column]
         if self.exact:
-            return gauss_for_roots(max(2 * count, 32) if len(cut) == 2 else max(count + count // 2, 20))
+            needed, least = (2 * count, 32) if len(cut) == 2 else (count + count // 2, 20)
+            return gauss_for_roots(needed + 1 if self.sparing else max(needed, least))
         if surface is None:
             return gauss(count)
         # On a slanted surface a polynomial has the degrees of several columns together. Each direction has its own

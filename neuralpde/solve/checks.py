@@ -7,6 +7,7 @@ from typing import Any
 import sympy
 
 from neuralpde.arrays import Array, Record
+from neuralpde.elements.engine import describe_method, suits_elements
 from neuralpde.errors import InputError
 from neuralpde.forms.form import form_of
 from neuralpde.forms.nonlocal_operators import QuadratureSettings
@@ -55,6 +56,7 @@ def check(problem: Problem) -> Report:
     lines = [
         *describe(problem),
         f"{'linear' if linear else 'nonlinear'}, with derivatives up to order {order} in one variable",
+        *([f"spectral elements would use {describe_method(problem, scales)}"] if suits_elements(problem) else []),
         "scales: " + ", ".join(f"{name} = {each['offset']:.3g} ± {each['size']:.3g}" for name, each in sizes.items()),
     ]
     if misfits and not broken:

@@ -1,0 +1,240 @@
+"""A weak form on a space: its residual and its Jacobian."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import sympy
+from jaxtyping import Float
+
+from neuralpde.arrays import Array
+from neuralpde.elements.galerkin import batches
+from neuralpde.elements.galerkin.batches import Batch
+from neuralpde.elements.galerkin.blocks import BlockMatrix, Pattern
+from neuralpde.elements.galerkin.effort import Effort
+from neuralpde.elements.galerkin.space import Space
+from neuralpde.elements.galerkin.weak_form import Integrand, Trace, WeakForm
+from neuralpde.language.evaluate import evaluate
+from neuralpde.language.nodes import Bound, Coordinate, Normal
+from neuralpde.timing import work
+
+Weights = Float[Array, "elements components functions"]
+
+
+class State(NamedTuple):
+    """The weights of the solution and of its derivatives in time, in order, at one time."""
+
+    rates: Sequence[Weights]
+    time: float = 0.0
+
+
+class Operator:
+    """What does not change is assembled once: a matrix for each derivative in time, and a load.
+
+    The tables of what does change are kept while they take less than `spare` bytes.
+    """
+
+    @work("jacobian")
+    def __init__(self, weak: WeakForm, space: Space, spare: float) -> None:
+        self.weak, self.space, self.time = weak, space, weak.form.statement.time
+        self.shape = (len(space), len(weak.form.sources), space.basis.size)
+        self.pattern = Pattern(space.mesh)
+        self.volume = batches.in_volume(space)
+        self.matrices: dict[int, BlockMatrix] = {}
+        self.load = np.zeros(self.shape)
+        self.varying: list[tuple[Integrand, Batch]] = []
+        self._spare = spare
+        by_element = {pair: self._by_element(each) for pair, each in weak.volume.fixed.items()}
+        uniform = {pair: each for pair, each in by_element.items() if each is not None}
+        self._matrix(0)
+        self._add_uniform(uniform)
+        effort = Effort()
+        cut_points = sum(len(cut.rule.weights) for cut in space.cuts.values())
+        effort.add(
+            numbers=(20 * self.shape[2] + 300) * cut_points + 5 * self.matrices[0].blocks.size,
+            calls=600 * len(space.cuts),
+        )
+        for integrand, group in self._integrals():
+            done = uniform.keys() if integrand is weak.volume else set()
+            for batch in group:
+                lookup = self._lookup(batch, State(()))
+                fixed = {pair: each for pair, each in integrand.evaluated("fixed", lookup).items() if pair not in done}
+                for rate in {trial.rate for _, trial in fixed}:
+                    own = {pair: each for pair, each in fixed.items() if pair[1].rate == rate}
+                    _add_blocks(self._matrix(rate), batch, own, {rate: 1.0})
+                self._add_integrals(self.load, batch, integrand.evaluated("load", lookup))
+                effort.add(
+                    numbers=batch.weights.size * self.shape[2] * (6 * len(batch.tables) + 4 * len(fixed)),
+                    calls=len(batch.weights) * (len(fixed) + 10),
+                )
+                batch.tables.clear()
+                if integrand.varying:
+                    self.varying.append((integrand, batch))
+        self.effort_of_assembly = effort.seconds
+
+    @work("residual")
+    def residual(self, state: State) -> Weights:
+        residual = self.load.copy()
+        for rate, matrix in self.matrices.items():
+            residual += matrix.apply(state.rates[rate])
+        for integrand, batch in self._each_varying():
+            self._add_integrals(residual, batch, integrand.evaluated("varying", self._lookup(batch, state)))
+        return residual
+
+    @work("jacobian")
+    def jacobian(self, state: State, gains: Sequence[float] = (1.0,)) -> BlockMatrix:
+        """Return the derivative by the weights, where each rate changes by its gain times as much as they do."""
+        if self.weak.is_linear and self.matrices.keys() == {0}:
+            return self.matrices[0]
+        jacobian = BlockMatrix.zeros(self.pattern, self.shape)
+        for rate, matrix in self.matrices.items():
+            jacobian.add(matrix, gains[rate])
+        for integrand, batch in self._each_varying():
+            slopes = integrand.evaluated("varying_slopes", self._lookup(batch, state))
+            _add_blocks(jacobian, batch, slopes, dict(enumerate(gains)))
+        return jacobian
+
+    def project(self, values: Callable[[Float[Array, "points columns"]], Float[Array, "n points"]]) -> Array:
+        """Return the (elements, n, functions) weights nearest to some functions in the L2 norm."""
+        total: Any = 0.0
+        for batch in self.volume:
+            found = np.nan_to_num(values(batch.points.reshape(-1, batch.points.shape[2])))
+            total = total + batch.integrals(found.reshape(-1, *batch.weights.shape).swapaxes(0, 1), 0, None)
+            batch.tables.clear()
+        return total
+
+    @cached_property
+    def has_fixed_inertia(self) -> bool:
+        """Whether the matrices hold every term with a rate."""
+        return not any(trial.rate for part in self.weak.integrands for _, trial in part.varying_slopes)
+
+    @cached_property
+    def effort_of_a_residual(self) -> float:
+        effort = Effort()
+        effort.add(numbers=sum(matrix.blocks.size for matrix in self.matrices.values()), calls=10)
+        for integrand, batch in self.varying:
+            tables = len({(each.side, each.axis) for each in integrand.varying}) + len(
+                {(each.side, each.axis, each.rate) for _, each in integrand.varying_slopes}
+            )
+            per_point = tables * self.shape[2] / (4 if batch.whole else 1) + 10 * len(integrand.varying)
+            effort.add(numbers=batch.weights.size * per_point, calls=10 * tables + 15 * len(integrand.varying))
+        return effort.seconds
+
+    @property
+    def jacobian_numbers(self) -> float:
+        """How many numbers a Jacobian reads and writes."""
+        products = sum(batch.weights.size * len(integrand.varying_slopes) for integrand, batch in self.varying)
+        return 4 * self.matrices[0].blocks.size + 4 * products * self.shape[2]
+
+    def _integrals(self) -> Iterator[tuple[Integrand, list[Batch]]]:
+        weak, space = self.weak, self.space
+        yield weak.volume, self.volume
+        for axis, integrand in enumerate(weak.faces):
+            yield integrand, batches.on_faces(space, axis, integrand.is_uniform)
+        for wall, integrand in weak.walls:
+            if integrand.fixed or integrand.load or integrand.varying:
+                yield integrand, batches.on_wall(space, wall)
+        for pin, integrand in weak.pins:
+            yield integrand, batches.at_pin(space, pin)
+
+    def _each_varying(self) -> Iterator[tuple[Integrand, Batch]]:
+        kept = 0
+        for integrand, batch in self.varying:
+            yield integrand, batch
+            kept += sum(table.nbytes for table, _ in batch.tables.values())
+            if kept > self._spare:
+                batch.tables.clear()
+
+    def _matrix(self, rate: int) -> BlockMatrix:
+        if rate not in self.matrices:
+            # Rates couple no two elements.
+            self.matrices[rate] = BlockMatrix.zeros(
+                Pattern(self.space.mesh, coupled=False) if rate else self.pattern, self.shape
+            )
+        return self.matrices[rate]
+
+    def _by_element(self, coefficient: sympy.Expr) -> Array | None:
+        """Return a coefficient's value in each element, if it has only one there."""
+        if coefficient.is_number:
+            return np.array([float(coefficient)])
+        found = np.full(len(self.space), np.nan)
+        for batch in self.volume:
+            values = np.broadcast_to(evaluate(coefficient, self._lookup(batch, State(()))), batch.weights.shape)
+            (elements,) = batch.sides
+            found[elements] = np.where(np.isnan(found[elements]), values[:, 0], found[elements])
+            if (values != found[elements, None]).any():
+                return None
+        return found
+
+    def _add_uniform(self, slopes: Mapping[tuple[Trace, Trace], Array]) -> None:
+        """With a constant coefficient, an integral over an element is a product of matrices of differentiation."""
+        by_axes = defaultdict(list)
+        for (test, trial), coefficient in slopes.items():
+            by_axes[test.axis, trial.axis].append((test, trial, coefficient[:, None, None]))
+        for (first, second), terms in by_axes.items():
+            integrals = self.space.products(first, second)
+            for test, trial, coefficient in terms:
+                matrix = self._matrix(trial.rate)
+                matrix.by_component[matrix.pattern.diagonal, test.component, :, trial.component] += (
+                    coefficient * integrals
+                )
+
+    def _lookup(self, batch: Batch, state: State) -> Callable[[Any], Any]:
+        traces: dict[tuple[int, int, int | None], Array] = {}
+
+        def lookup(node: Any) -> Any:
+            match node:
+                case Trace(component, axis, rate, side):
+                    if (rate, side, axis) not in traces:
+                        traces[rate, side, axis] = batch.values(state.rates[rate], side, axis)
+                    return traces[rate, side, axis][:, component]
+                case Coordinate(column):
+                    return np.float64(state.time) if column == self.time else batch.points[..., column]
+                case Normal(column) if batch.normals is not None:
+                    return batch.normals[..., column]
+                case Bound():
+                    return batch.known[node]
+            raise TypeError(node)
+
+        return lookup
+
+    def _add_integrals(self, total: Weights, batch: Batch, terms: Mapping[Trace, Array]) -> None:
+        by_table: dict[tuple[int, int | None], Array] = defaultdict(
+            lambda: np.zeros((len(batch.weights), self.shape[1], batch.weights.shape[1]))
+        )
+        for test, values in terms.items():
+            by_table[test.side, test.axis][:, test.component] = values
+        for (side, axis), values in by_table.items():
+            total += batch.integrals(values, side, axis)
+
+
+def _add_blocks(
+    matrix: BlockMatrix, batch: Batch, slopes: Mapping[tuple[Trace, Trace], Array], gains: Mapping[int, float]
+) -> None:
+    """Add ∫ test × slope × trial, with one matrix product for each table of the test functions."""
+    grouped: dict[tuple[int, int, int, int], dict[int | None, list[tuple[Trace, Array]]]] = defaultdict(
+        lambda: defaultdict(list)
+    )
+    for (test, trial), slope in slopes.items():
+        # An infinite slope, as of sqrt(u) at zero, gives no direction to step in.
+        values = np.nan_to_num(slope, posinf=0, neginf=0) * gains[trial.rate]
+        grouped[test.side, trial.side, test.component, trial.component][test.axis].append((trial, values))
+    for (side, other, row, column), by_axis in grouped.items():
+        blocks: Any = 0.0
+        for axis, terms in by_axis.items():
+            test_table, test_factor = batch.table(side, axis)
+            weighted = None
+            for trial, values in terms:
+                table, factor = batch.table(other, trial.axis)
+                part = table * (values * batch.weights * test_factor * factor)[:, None]
+                weighted = part if weighted is None else np.add(weighted, part, out=weighted)
+            assert weighted is not None
+            blocks = blocks + test_table @ weighted.transpose(0, 2, 1)
+        target = matrix.by_component[:, row, :, column]
+        owners, items = batch.alike or (np.column_stack(batch.sides), np.arange(len(blocks)))
+        for slot, item in zip(
+            matrix.pattern.slots(owners[:, side], owners[:, other]).tolist(), items.tolist(), strict=True
+        ):
+            target[slot] += blocks[item]

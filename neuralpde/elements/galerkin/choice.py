@@ -1,0 +1,26 @@
+"""Which Galerkin method suits a problem."""
+
+from math import prod
+
+from neuralpde.elements.galerkin.divergence_form import divergence_form
+from neuralpde.elements.galerkin.interior_penalty import InteriorPenalty
+from neuralpde.elements.galerkin.scheme import Scheme, Sight
+from neuralpde.elements.galerkin.semilinear import semilinear
+from neuralpde.elements.galerkin.series import Series, fewest_points
+from neuralpde.elements.galerkin.statement import read_statement
+from neuralpde.elements.galerkin.weak_form import weak_form
+from neuralpde.forms.scales import Scales
+from neuralpde.forms.structure import find_structure
+from neuralpde.problem.model import Problem
+
+# A series has the same points everywhere, so sources that need more than this many are left to a mesh.
+_MOST_FIRST_POINTS = 600_000
+
+
+def choose_scheme(problem: Problem, scales: Scales) -> tuple[Scheme, Sight]:
+    """Raise `NoWeakForm` if none does."""
+    statement = read_statement(problem, scales)
+    equations, sight = semilinear(statement), Sight.of(statement, find_structure(problem))
+    if equations and prod(fewest_points(equations, sight)) <= _MOST_FIRST_POINTS:
+        return Series(equations), sight
+    return InteriorPenalty(weak_form(divergence_form(statement))), sight

@@ -1,0 +1,40 @@
+"""Whether the discrete equations determine the solution, by inverse iteration with a solver that is at hand."""
+
+import numpy as np
+
+from neuralpde.elements.galerkin.assembly import Operator, Weights
+from neuralpde.elements.galerkin.linear import Solver
+
+# A change is free if the matrix leaves less than this share of the terms that cancel in it.
+_ROUNDING = 1e-13
+
+
+class Singular(Exception):
+    """`component` is the one that is most free, and `is_constant` says that it is free by a constant."""
+
+    def __init__(self, component: int, is_constant: bool) -> None:
+        self.component, self.is_constant = component, is_constant
+
+
+def weakest_mode(solver: Solver, operator: Operator) -> tuple[Weights, float]:
+    """Return nearly the change of unit size that the equations resist least, and its size over their residual."""
+    mode, sizes = np.zeros(operator.shape), solver.sizes
+    mode[..., 0] = np.sqrt(operator.space.volumes)[:, None] * (
+        1 + np.random.default_rng(0).normal(size=operator.shape[:2])
+    )
+    for _ in range(2):
+        found = solver.solve(mode / np.linalg.norm(mode), 0.1) / sizes
+        mode = found / np.linalg.norm(found)
+    return mode * sizes, float(np.linalg.norm(found))
+
+
+def require_regular(solver: Solver, operator: Operator) -> None:
+    if not solver.is_direct:
+        return
+    mode, matrix = weakest_mode(solver, operator)[0], solver.matrix
+    terms = np.abs(matrix.blocks[matrix.pattern.diagonal]) @ np.abs(mode).reshape(len(mode), -1, 1)
+    if np.linalg.norm(matrix.apply(mode)) <= _ROUNDING * np.linalg.norm(terms):
+        component = int(np.argmax(np.linalg.norm(mode, axis=(0, 2)) / solver.sizes[:, 0]))
+        own, volumes = mode[:, component], operator.space.volumes
+        mean_square = (own[:, 0] @ np.sqrt(volumes)) ** 2 / volumes.sum()
+        raise Singular(component, bool(mean_square > 0.999 * np.sum(own**2)))

@@ -1,0 +1,195 @@
+"""An L-stable implicit Runge-Kutta method of order 4, whose stages all share one factorisation.
+
+It is ESDIRK4(3)6L[2]SA of Kennedy and Carpenter, Appl. Numer. Math. 44 (2003). Each stage solves the weak form for the
+weights, with their rates as differences, so second derivatives in time and constraints need nothing more.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from neuralpde.arrays import Array
+from neuralpde.elements.galerkin.assembly import Operator, State, Weights
+from neuralpde.elements.galerkin.effort import Effort
+from neuralpde.elements.galerkin.linear import Solver
+from neuralpde.elements.galerkin.probe import require_regular
+
+_GAMMA = 1 / 4
+_STAGES = (
+    (1 / 4,),
+    (8611 / 62500, -1743 / 31250),
+    (5012029 / 34652500, -654441 / 2922500, 174375 / 388108),
+    (15267082809 / 155376265600, -71443401 / 120774400, 730878875 / 902184768, 2285395 / 8070912),
+    (82889 / 524892, 0.0, 15625 / 83664, 69875 / 102672, -2260 / 8211),
+)
+_EMBEDDED = (
+    4586570599 / 29645900160,
+    0.0,
+    178811875 / 945068544,
+    814220225 / 1159782912,
+    -3700637 / 11593932,
+    61727 / 225920,
+)
+_ERROR_WEIGHTS = np.subtract((*_STAGES[-1], _GAMMA), _EMBEDDED)
+# Four steps of backward Euler, with the same matrix, damp rough starting values and find the first rates.
+_START = ((0.0,), (0.0, _GAMMA), (0.0, _GAMMA, _GAMMA), (0.0, _GAMMA, _GAMMA, _GAMMA))
+_START_ERROR_WEIGHTS = np.array([0, 0, 0, -1, 1]) / 2
+
+# Newton's method stops at this share of the tolerance, and gives up after this many iterations.
+_NEWTON_SHARE, _MOST_ITERATIONS = 0.1, 10
+_ITERATIVE_TOLERANCE = 1e-3
+# A factorisation is sized for this many solves.
+_SOLVES = 30
+# Diffusion wipes out an early error, so at time t it may be (duration / t) to this power times as large.
+_FORGIVENESS = 0.35
+
+
+class RungeKutta:
+    """`rates` has the weights and their derivatives in time. `keep` is given each time reached, with its weights.
+
+    If it `is_starting`, the highest rates are not known yet, and the data may be rough.
+    """
+
+    order, price, most_growth = 4, 2.0, 6.0
+
+    def __init__(
+        self,
+        operator: Operator,
+        rates: list[Weights],
+        interval: tuple[float, float],
+        tolerance: float,
+        sizes: Array,
+        effort: Effort,
+        spare: float,
+        keep: Callable[[float, Weights], None],
+        is_starting: bool,
+    ) -> None:
+        self.operator, self.rates, self.interval, self.tolerance = operator, rates, interval, tolerance
+        self.sizes, self.effort, self.spare, self.keep = sizes, effort, spare, keep
+        form = operator.weak.form
+        orders = np.array([form.statement.time_order(each) for each in range(len(sizes))])
+        self.evolves, self.duration = orders > 0, form.statement.duration
+        self.forgets = orders.max() == 1 and set(np.flatnonzero(self.evolves)) <= form.diffusive
+        self._weights = self.evolves / sizes / np.sqrt(operator.space.volumes.sum())
+        self._solver: Solver | None = None
+        self._length, self._contraction, self._wasted, self._step_effort = 0.0, 1.0, 0.0, 0.0
+        self._is_starting, self._is_first = is_starting, True
+        self._history = [] if is_starting else [(interval[0], rates[1])]
+
+    def attempt(self, time: float, length: float) -> float:
+        fresh = length != self._length or self._wasted > self._factoring
+        if fresh:
+            self._factor(time, length)
+        tolerance = self.tolerance * (self.duration / (time + length)) ** (_FORGIVENESS * self.forgets)
+        stages, history = [self.rates], list(self._history)
+        for row in _START if self._is_starting else _STAGES:
+            known = [
+                rate
+                + sum(length * weight * stage[order + 1] for weight, stage in zip(row, stages, strict=True) if weight)
+                for order, rate in enumerate(self.rates[:-1])
+            ]
+            now = time + length * (sum(row) + _GAMMA)
+            found = self._solve_stage(now, known, _extrapolated(history, now), tolerance)
+            if found is None:
+                # With an old Jacobian, try again with a new one. With a new one, the step is too long.
+                self._length = 0.0
+                return np.inf if fresh else self.attempt(time, length)
+            stages.append(found)
+            history.append((now, found[1]))
+        self._trial = stages[-1], history[-3:]
+        weights = _START_ERROR_WEIGHTS if self._is_starting else _ERROR_WEIGHTS
+        errors: list[Any] = [
+            length * sum(w * stage[order] for w, stage in zip(weights, stages, strict=True) if w)
+            for order in range(1, len(self.rates))
+        ]
+        return self._norm(self._filtered(errors)) / tolerance
+
+    def accept(self, time: float) -> None:
+        if self._is_first:
+            # What has no rate, such as a pressure, has no starting value either.
+            known = self.evolves[:, None] | (not self._is_starting)
+            self.keep(self.interval[0], np.where(known, self.rates[0], self._trial[0][0]))
+        (self.rates, self._history), self._is_starting, self._is_first = self._trial, False, False
+        self.keep(time, self.rates[0])
+
+    @property
+    def _factoring(self) -> float:
+        return self.price * self._step_effort
+
+    def _factor(self, time: float, length: float) -> None:
+        is_first, self._solver, before = self._solver is None, None, self.effort.seconds
+        gains = [(_GAMMA * length) ** -order for order in range(len(self.rates))]
+        matrix = self.operator.jacobian(State(self.rates, self._within(time + length / 2)), gains)
+        self.effort.add(numbers=self.operator.jacobian_numbers)
+        self._solver = Solver(matrix, self.operator.space.basis.dimension, self.sizes, self.effort, self.spare, _SOLVES)
+        spent = self.effort.seconds - before
+        if is_first:
+            require_regular(self._solver, self.operator)
+        self._step_effort = len(_STAGES) * (self._solver.effort_of_a_solve + self.operator.effort_of_a_residual)
+        self.price = spent / self._step_effort
+        self._length, self._contraction, self._wasted = length, 1.0, 0.0
+
+    def _solve_stage(
+        self, time: float, known: list[Weights], rate: Weights | float, tolerance: float
+    ) -> list[Weights] | None:
+        """Return the weights and rates of a stage, by Newton's method with the Jacobian held, or None if that fails."""
+        assert self._solver is not None
+        step, last = _GAMMA * self._length, np.inf
+
+        def with_rates(weights: Weights) -> list[Weights]:
+            rates = [weights]
+            for each in known:
+                rates.append((rates[-1] - each) / step)
+            return rates
+
+        weights = known[0] + step * rate
+        exact = self.operator.weak.is_linear and self._solver.is_direct
+        # As in Hairer and Wanner's RADAU5, the contraction that earlier stages had can spare a second iteration.
+        self._contraction = self._contraction**0.9
+        for iteration in range(_MOST_ITERATIONS):
+            self.effort.seconds += self.operator.effort_of_a_residual
+            change = self._solver.solve(
+                self.operator.residual(State(with_rates(weights), self._within(time))), _ITERATIVE_TOLERANCE
+            )
+            weights, size = weights - change, self._norm(change)
+            if iteration:
+                self._contraction = max(size / last, _ITERATIVE_TOLERANCE)
+                self._wasted += (iteration > 1) * self._step_effort / len(_STAGES)
+            if not np.isfinite(size) or (iteration > 1 and size > last):
+                return None
+            if exact or size * min(1.0, 2 * self._contraction) <= _NEWTON_SHARE * tolerance:
+                return with_rates(weights)
+            last = size
+        return None
+
+    def _filtered(self, errors: list[Weights]) -> Weights:
+        """Take out of an error estimate what the next step damps anyway (Shampine, 1984)."""
+        assert self._solver is not None
+        step, matrices = _GAMMA * self._length, self.operator.matrices
+        if not self.operator.has_fixed_inertia:
+            return errors[0] if len(errors) == 1 else np.hypot(errors[0], step * errors[1])
+        right: Any = sum(
+            matrices[rate].apply(np.sum([errors[order] / step ** (rate - order) for order in range(rate)], axis=0))
+            for rate in matrices
+            if rate
+        )
+        return self._solver.solve(np.asarray(right), 0.1)
+
+    def _norm(self, weights: Weights) -> float:
+        return float(np.linalg.norm(weights * self._weights[:, None]))
+
+    def _within(self, time: float) -> float:
+        """At a jump in the data, stay on this interval's side."""
+        start, end = self.interval
+        margin = 1e-12 * end
+        return min(max(time, start + margin), end - margin)
+
+
+def _extrapolated(history: list[tuple[float, Weights]], time: float) -> Weights | float:
+    """Return the parabola through the three nearest known rates."""
+    nearest = sorted(history, key=lambda each: abs(each[0] - time))[:3]
+    return sum(
+        rate * np.prod([(time - other) / (own - other) for other, _ in nearest if other != own])
+        for own, rate in nearest
+    )
