@@ -149,7 +149,7 @@ def test_a_resumed_solve_equals_an_unbroken_one(text, monkeypatch):
 
 def test_a_memory_limit_gives_the_best_answer_that_fits():
     outcome = solved(
-        MESHED["a conductivity that varies, with every kind of wall"], stop={"error": 1e-12, "gigabytes": 0.65}
+        MESHED["a conductivity that varies, with every kind of wall"], stop={"error": 1e-12, "gigabytes": 0.75}
     )
     assert outcome.verdict == "solved" and "memory limit" in outcome.messages[-1]
 

@@ -4,7 +4,7 @@ from math import prod
 
 from neuralpde.elements.galerkin.divergence_form import divergence_form
 from neuralpde.elements.galerkin.interior_penalty import InteriorPenalty
-from neuralpde.elements.galerkin.scheme import Scheme, Sight
+from neuralpde.elements.galerkin.scheme import Scheme, Sight, with_sizes_of_narrow_sources
 from neuralpde.elements.galerkin.semilinear import semilinear
 from neuralpde.elements.galerkin.series import Series, fewest_points
 from neuralpde.elements.galerkin.statement import read_statement
@@ -20,7 +20,9 @@ _MOST_FIRST_POINTS = 600_000
 def choose_scheme(problem: Problem, scales: Scales) -> tuple[Scheme, Sight]:
     """Raise `NoWeakForm` if none does."""
     statement = read_statement(problem, scales)
-    equations, sight = semilinear(statement), Sight.of(statement, find_structure(problem))
+    sight = Sight.of(statement, find_structure(problem))
+    statement = with_sizes_of_narrow_sources(statement, sight)
+    equations = semilinear(statement)
     if equations and prod(fewest_points(equations, sight)) <= _MOST_FIRST_POINTS:
         return Series(equations), sight
     return InteriorPenalty(weak_form(divergence_form(statement))), sight

@@ -15,7 +15,6 @@ from jaxtyping import Float
 
 from neuralpde.arrays import Array
 from neuralpde.elements.galerkin.statement import NoWeakForm, Statement, WallCondition, area_of, given_value
-from neuralpde.forms.scales import jet_size
 from neuralpde.forms.switches import switches
 from neuralpde.geometry.patchwork import Patchwork
 from neuralpde.geometry.place import Points
@@ -133,7 +132,9 @@ def _require_quasilinear(statement: Statement) -> None:
 def _paired(statement: Statement) -> tuple[list[sympy.Expr], frozenset[int], frozenset[int]]:
     """Return each component's equation, signed and scaled, with the components that diffuse and the multipliers."""
     count, points = len(statement.equations), statement.samples()
-    sizes = [_size(statement, equation, points) for equation in statement.equations]
+    sizes = [
+        float(statement.gains(equation, points) @ statement.scales.sizes) or 1.0 for equation in statement.equations
+    ]
     offers = [
         (tier, -abs(strength) / sizes[row], row, component, np.sign(strength))
         for row, component in product(range(count), repeat=2)
@@ -162,17 +163,6 @@ def _paired(statement: Statement) -> tuple[list[sympy.Expr], frozenset[int], fro
         if differentiated and not differentiated | {component} <= diffusive:
             raise NoWeakForm("its second derivatives in space are not those of a diffusion")
     return equations, diffusive, frozenset(multipliers)
-
-
-def _size(statement: Statement, equation: sympy.Expr, points: Points) -> float:
-    domain, sizes = statement.problem.domain, statement.scales.sizes
-    changes = (
-        np.abs(statement.sampled(partial(equation, Leaf(jet)), points)).mean()
-        * sizes[jet.component]
-        * jet_size(jet, domain)
-        for jet in nodes.leaves(equation, Jet)
-    )
-    return float(np.nansum(list(changes))) or 1.0
 
 
 def _strengths(statement: Statement, equation: sympy.Expr, component: int, points: Points) -> Iterator[float]:

@@ -9,6 +9,9 @@ from jaxtyping import Float
 
 from neuralpde.arrays import Array
 
+# A solution that varies by its size changes by a few times that.
+_EXPECTED_CHANGE = 5.0
+
 
 class Diverged(Exception):
     """The steps shrank to nothing, or Newton's method found no solution."""
@@ -75,3 +78,8 @@ class StepControl:
             saved = saved + 1 - 1 / growth if growth > 1 else 0.0
             if saved >= integrator.price and steps_left * (1 - 1 / growth) > integrator.price:
                 length, steps_left = length * growth, 0
+
+
+def outgrown(change: Array) -> Array:
+    """Return the factor by which tolerances grow once a state has changed by so many of its expected sizes."""
+    return np.maximum(1.0, change / _EXPECTED_CHANGE)

@@ -13,6 +13,7 @@ from neuralpde.arrays import Array
 from neuralpde.elements.galerkin.assembly import Operator, State, Weights
 from neuralpde.elements.galerkin.effort import Effort
 from neuralpde.elements.galerkin.linear import Solver
+from neuralpde.elements.galerkin.marching import outgrown
 from neuralpde.elements.galerkin.probe import require_regular
 
 _GAMMA = 1 / 4
@@ -71,7 +72,8 @@ class RungeKutta:
         orders = np.array([form.statement.time_order(each) for each in range(len(sizes))])
         self.evolves, self.duration = orders > 0, form.statement.duration
         self.forgets = orders.max() == 1 and set(np.flatnonzero(self.evolves)) <= form.diffusive
-        self._weights = self.evolves / sizes / np.sqrt(operator.space.volumes.sum())
+        self._unit, self._first = sizes * np.sqrt(operator.space.volumes.sum()), rates[0]
+        self._weights = self.evolves / self._unit
         self._solver: Solver | None = None
         self._length, self._contraction, self._wasted, self._step_effort = 0.0, 1.0, 0.0, 0.0
         self._is_starting, self._is_first = is_starting, True
@@ -111,6 +113,9 @@ class RungeKutta:
             known = self.evolves[:, None] | (not self._is_starting)
             self.keep(self.interval[0], np.where(known, self.rates[0], self._trial[0][0]))
         (self.rates, self._history), self._is_starting, self._is_first = self._trial, False, False
+        self._weights = (
+            self.evolves / self._unit / outgrown(np.linalg.norm(self.rates[0] - self._first, axis=(0, 2)) / self._unit)
+        )
         self.keep(time, self.rates[0])
 
     @property

@@ -1,7 +1,7 @@
 """What the rounds of a Galerkin solve ask of a discretisation."""
 
 from collections.abc import Callable, Generator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -15,11 +15,15 @@ from neuralpde.elements.galerkin.marching import Pulses
 from neuralpde.elements.galerkin.statement import Statement
 from neuralpde.forms.field import Field
 from neuralpde.forms.structure import Structure
+from neuralpde.geometry.place import Points
+from neuralpde.language.nodes import Leaf
 from neuralpde.problem.model import Term
 
 # Narrow sources are looked for as by this many Gauss points less one, which the coarsest solve has at least.
 SEEING_DEGREE = 3
 _MOST_BOXES = 20_000
+# A source was missed if it is this many times what the scales allow for.
+_MISSED = 3.0
 
 
 class TooLarge(Exception):
@@ -113,3 +117,31 @@ class Sight:
     @property
     def pulses(self) -> Pulses:
         return Pulses(*np.unique([self.starts, self.ends], axis=1))
+
+
+def with_sizes_of_narrow_sources(statement: Statement, sight: Sight) -> Statement:
+    """The scales come from a few random points, which miss what is narrow. Raise those that such a source drives."""
+    if len(sight.lower) < 2:
+        return statement
+    scales, sizes, time = statement.scales, statement.scales.sizes.copy(), statement.time
+    centres, volumes = (sight.lower + sight.upper) / 2, (sight.upper - sight.lower).prod(axis=1)
+    if time is not None:
+        centres, volumes = (
+            np.insert(centres, time, (sight.starts + sight.ends) / 2, axis=1),
+            volumes * (sight.ends - sight.starts),
+        )
+    terms = [(each, dict[int, float]()) for each in statement.equations]
+    terms += [(wall.residual, dict(wall.patch.pinned)) for wall in statement.walls if wall.patch.surface is None]
+    terms += [(Leaf(jet) - value, {time or 0: 0.0}) for jet, value in statement.starts.items()]
+    for expression, pinned in terms:
+        points = Points(centres.copy(), 0 * centres, volumes)
+        points.coordinates[:, list(pinned)] = list(pinned.values())
+        drive = np.average(
+            np.abs(np.nan_to_num(statement.sampled(expression, points, scales.offsets), posinf=0, neginf=0)),
+            weights=volumes,
+        )
+        gains = statement.gains(expression, points)
+        if gains.any() and drive > _MISSED * (gains @ sizes):
+            strongest = np.argmax(gains * sizes)
+            sizes[strongest] = drive / gains[strongest]
+    return replace(statement, scales=replace(scales, sizes=sizes))

@@ -14,7 +14,7 @@ from neuralpde.arrays import Array, Record
 from neuralpde.elements.galerkin.effort import Effort
 from neuralpde.elements.galerkin.exponential import Propagator, apply
 from neuralpde.elements.galerkin.field import Segment, SeparatedField
-from neuralpde.elements.galerkin.marching import StepControl
+from neuralpde.elements.galerkin.marching import StepControl, outgrown
 from neuralpde.elements.galerkin.scheme import SEEING_DEGREE, Sight, Solved, Step, TooLarge
 from neuralpde.elements.galerkin.semilinear import Semilinear, derivative
 from neuralpde.elements.galerkin.tape import Tape
@@ -158,6 +158,7 @@ class _Integrator:
             if not (larger := self._larger(self.state * self._by_row(horizon), errors)):
                 break
             self._use(larger)
+        self.asked, self.first_norm = tolerance, self._norm(self.state[: self.components])
 
     def restart(self, interval: tuple[float, float]) -> None:
         self._save()
@@ -187,6 +188,9 @@ class _Integrator:
 
     def accept(self, time: float) -> None:
         self.state, self.forcing = self.trial
+        self.tolerance = self.asked * float(
+            outgrown(np.array(self._norm(self.state[: self.components]) - self.first_norm))
+        )
         self._keep(time)
 
     def field(self) -> SeparatedField:

@@ -9,7 +9,8 @@ import numpy as np
 import sympy
 
 from neuralpde.arrays import Array
-from neuralpde.forms.scales import Scales
+from neuralpde.forms.scales import Scales, jet_size
+from neuralpde.forms.swept import swept_bands, swept_peaks
 from neuralpde.geometry.patch import Patch
 from neuralpde.geometry.patchwork import Patchwork
 from neuralpde.geometry.place import Points, scatter
@@ -97,6 +98,14 @@ class Statement:
 
         return np.broadcast_to(evaluate(expression, lookup), len(points.weights))
 
+    def gains(self, expression: sympy.Expr, points: Points) -> Array:
+        """Return how much an expression changes when each component changes by 1 over the domain."""
+        gains = np.zeros(len(self.scales.sizes))
+        for jet in nodes.leaves(expression, Jet):
+            slope = np.nan_to_num(self.sampled(partial(expression, Leaf(jet)), points), posinf=0, neginf=0)
+            gains[jet.component] += np.abs(slope).mean() * jet_size(jet, self.problem.domain)
+        return gains
+
 
 def read_statement(problem: Problem, scales: Scales) -> Statement:
     """Sort a problem's terms. Raise `NoWeakForm` if it is of another kind."""
@@ -167,6 +176,9 @@ def _require_plain(problem: Problem) -> None:
         "its equations are not as many as its unknowns": len(equations) != len(problem.components),
         "its conditions seem too few": problem.shortages,
         "its region changes in time": domain.time in cast(Patchwork, problem.inside).solid.reads(),
+        "it has a narrow peak or band in a function of the solution": any(
+            [*swept_peaks(term.residual), *swept_bands(term.residual)] for term in equations
+        ),
         "it is an obstacle problem": any(
             isinstance(term.residual.as_coeff_Mul()[1], sympy.Max | sympy.Min) for term in problem.terms
         ),

@@ -12,6 +12,7 @@ from numpy.polynomial import chebyshev
 
 from neuralpde.arrays import Array
 from neuralpde.elements.galerkin.effort import Effort
+from neuralpde.elements.galerkin.marching import outgrown
 
 STENCIL = 8
 """Between two steps, a polynomial goes through at most this many neighbouring ones."""
@@ -22,6 +23,7 @@ _BATCH, _BATCH_NUMBERS = 48, 3_500_000
 _MOST_SHAPES = 96
 # A Gram matrix resolves singular values down to this share of the largest.
 _RESOLVED = 1e-6
+_ROUNDING = 1e-14
 
 
 class Decomposition(NamedTuple):
@@ -52,6 +54,7 @@ class Trajectory:
 
     def __init__(self, tolerance: float, effort: Effort) -> None:
         self.tolerance, self.effort = tolerance, effort
+        self._asked, self._first_norm = tolerance, 0.0
         self.finished: list[Decomposition] = []
         self._times: list[float] = []
         self._waiting: list[Array] = []
@@ -91,6 +94,10 @@ class Trajectory:
         if not self._waiting:
             return
         states, self._waiting = np.array(self._waiting), []
+        if not self._amplitudes and not self.finished:
+            self._first_norm = float(np.linalg.norm(states[0]))
+        change = np.linalg.norm(states, axis=1).max() - self._first_norm
+        self.tolerance = max(self.tolerance, self._asked * float(outgrown(change)), _ROUNDING * self._first_norm)
         shapes = self._shapes if len(self._shapes) else states[:0]
         amplitudes = states @ shapes.T
         left = states - amplitudes @ shapes
