@@ -1,10 +1,15 @@
 """Fits against SciPy's least squares on an independent solution of the same model."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 from scipy.integrate import solve_ivp
 from scipy.optimize import least_squares
 
+from neuralpde.forms.progress import finish
+from neuralpde.problem.load import load_config
+from neuralpde.solve.driver import solve
 from tests.solve.support import TX, solved
 from tests.solve.test_measurements import TIMES, decay, noisy, table
 
@@ -108,3 +113,18 @@ def test_a_bound_that_a_fit_rests_on_is_named(tmp_path):
 def test_constants_that_the_data_hardly_tell_apart_are_named(tmp_path):
     outcome = decay(table(tmp_path, t=TIMES, u=noisy(0)), "u' = -a*u^2 - b*u^2.01", {"a": 0.3, "b": 0.3})
     assert any("ill conditioned" in each and "'a'" in each and "'b'" in each for each in outcome.messages)
+
+
+@pytest.mark.parametrize(
+    ("name", "best", "errors"),
+    [
+        ("house_fit", [6.0751e-3, 2.3521e7], [5.4e-5, 3.3e5, 0.28]),
+        ("epidemic_fit", [0.419888, 0.140048], [6.5e-4, 6.4e-4]),
+    ],
+)
+def test_simulated_records(name, best, errors):
+    """The values are from SciPy's solve_ivp and least_squares."""
+    outcome = finish(solve(load_config(Path(__file__).parent / "fits" / f"{name}.yaml", ())))
+    np.testing.assert_allclose(outcome.solution.constants[:2], best, rtol=1e-4)
+    np.testing.assert_allclose(list(outcome.standard_errors.values()), errors, rtol=0.03)
+    assert any("uneven" in each for each in outcome.messages) == (name == "epidemic_fit")
