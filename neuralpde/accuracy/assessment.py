@@ -33,6 +33,7 @@ class Assessment:
     `perturbed` are `improved` moved by that noise: the root sum of squares of the changes that they make in a number is
     its standard error. One standard deviation along each principal direction will do, or n random draws over √n.
     `shortfall` is how many times larger the error is than the distance to `improved`. `gaps` already includes it.
+    If the error `is_extrapolated`, `improved` is a coarser solution instead, and `gaps` are a share of its distance.
     `reached` is None if the run covered the whole domain.
     `notes` are for the user, and `method` describes what was run.
     """
@@ -48,3 +49,9 @@ class Assessment:
     perturbed: tuple[Solution, ...] = ()
     reached: Reached | None = None
     shortfall: float = 1.0
+    is_extrapolated: bool = False
+
+    @property
+    def best(self) -> Solution:
+        """The solution by which to measure others."""
+        return self.solution if self.is_extrapolated else self.improved

@@ -19,6 +19,8 @@ from neuralpde.language.nodes import Jet, Leaf
 
 # Integrals aim at this share of the field's own error, and at no less than this accuracy.
 _QUADRATURE_SHARE, _COARSEST_TOLERANCE = 0.1, 1e-5
+# An extrapolated error of an output is at least this share of the field's.
+_LEAST_SHARE = 0.5
 # No solve sees its own rounding. It is taken as this share of an output's size, and this share of its value.
 _ROUNDING_OF_SIZE, _ROUNDING_OF_VALUE = 1e-14, 1e-13
 # Under a time limit, an output may take this many nodes for each second of it, and for a few seconds more.
@@ -75,6 +77,12 @@ def outputs_of(found: Assessment, solution: Solution | None = None, seconds: flo
         if values is not None:
             engine, improved, *perturbed = values[len(own) - 1 :]
             field = found.shortfall * abs(engine - improved)
+            if found.is_extrapolated:
+                # A coarser solution can agree at one place by chance, so the error of the whole field sets a floor.
+                field, improved = (
+                    max(field, _LEAST_SHARE * min(each.relative for each in found.gaps.values()) * output.size),
+                    engine,
+                )
             field = field if solution is None else float(np.hypot(field, values[0] - improved))
             output = output._replace(field=field, noise=float(np.linalg.norm(np.subtract(perturbed, improved))))
         outputs[name] = output

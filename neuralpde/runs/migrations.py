@@ -53,4 +53,6 @@ def upgraded_record(record: Content) -> Content:
     if "ladder" in (state := record.get("state") or {}):
         # Format 1's elements start afresh. A network that was trained before them is kept.
         record = record | {"state": {"elements": None, "network": state["network"]}}
+    if "network_estimates" not in record and (record.get("solution") or {}).get("field", {}).get("kind") == "network":
+        record = record | {"network_estimates": record["estimates"]}
     return with_polynomial_fields(record)

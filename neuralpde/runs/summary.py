@@ -74,7 +74,7 @@ def summary(metrics: Mapping[str, Any]) -> list[str]:
         )
     if metrics["relative_l2"] is not None:
         figures["error"] = f"{_error(metrics, 'relative_l2')}; largest {shown(metrics['largest_error'])}, absolute"
-    if engine == "network+elements":
+    if engine != "network" and "network" in metrics["method"]:
         own = {"estimated error": "estimated_network_relative_l2", "error": "network_relative_l2"}
         known = [f"{label} {text}" for label, key in own.items() if (text := _error(metrics, key))]
         figures["network alone"] = "; ".join(known) or "no estimate that can be trusted"

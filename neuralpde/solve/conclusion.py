@@ -11,6 +11,7 @@ from neuralpde.accuracy.norms import Gap, gaps, graded_grid
 from neuralpde.accuracy.outcome import Outcome, Verdict
 from neuralpde.accuracy.outputs import outputs_of, plain_outputs
 from neuralpde.accuracy.verdict import by_size
+from neuralpde.forms.field import Summed
 from neuralpde.forms.scales import Scales
 from neuralpde.forms.solution import Solution
 from neuralpde.geometry.place import scatter
@@ -23,10 +24,12 @@ def with_elements(network: Network | None, found: Assessment, settings: Settings
     solution, errors, notes, engine = found.solution, dict(found.gaps), found.notes, "elements"
     own: dict[str, Gap] = {}
     if network:
-        apart = gaps(network.solution, found.improved, graded_grid(solution.problem, 0), scales)
+        apart = gaps(network.solution, found.best, graded_grid(solution.problem, 0), scales)
         own = _combined(apart, errors)
         helps = not found.fault and _worst(errors) < _worst(apart)
-        engine = "network+elements" if settings.correction and helps else "network"
+        # Galerkin's method solves for the whole solution, which then takes the network's place.
+        corrected = "network+elements" if isinstance(solution.field, Summed) else "elements"
+        engine = corrected if settings.correction and helps else "network"
         if engine == "network":
             solution, errors = network.solution, own
         if settings.correction and not helps:

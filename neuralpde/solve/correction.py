@@ -39,7 +39,7 @@ def correct_or_measure(
         asked = replace(_measuring(request, network.solution), start=network.solution)
     steps = solve_on_elements(asked, resume)
     found = yield from with_state(steps, lambda state: {"elements": state, "network": network.save()})
-    if not (note or found.fault) and (stable := _other_root(request, found.improved)):
+    if not (note or found.fault) and (stable := _other_root(request, found.best)):
         found, note = stable, _OTHER_ROOT
     if note:
         found = replace(found, notes=(note,))
@@ -80,4 +80,4 @@ def _other_root(request: Request, reached: Solution) -> Assessment | None:
 
 
 def _distances(solution: Solution, found: Assessment, request: Request) -> dict[str, Gap]:
-    return gaps(solution, found.improved, measuring_grid(request.problem), request.scales)
+    return gaps(solution, found.best, measuring_grid(request.problem), request.scales)

@@ -136,7 +136,7 @@ def _error_meter(config: Config, scales: Scales, clock: Stopwatch) -> Callable[[
     @cache
     def yardstick() -> Solution:
         own_clock = Stopwatch(settings.stop.seconds and _YARDSTICK_SHARE * settings.stop.seconds)
-        return finish(solve_on_elements(Request(problem, scales, settings.stop, settings.accept, own_clock))).improved
+        return finish(solve_on_elements(Request(problem, scales, settings.stop, settings.accept, own_clock))).best
 
     def on_elements(solution: Solution) -> float:
         return max(each.worst for each in gaps(solution, yardstick(), measuring_grid(problem), scales).values())

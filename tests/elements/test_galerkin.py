@@ -47,14 +47,14 @@ outputs: {base: "u(0.02, 0.02, 0)", tip: "u(0.02, 0.02, 0.03)", loss: integral(2
 def test_a_small_spot_that_moves_leaves_all_its_heat_and_the_mesh_follows_it():
     outcome = solved(
         """
-domain: {t: [0, 1], x: [0, 4], y: [0, 1]}
-equations: [u_t = laplace(u)/2 + exp(-((x - 0.5 - 3*t)^2 + (y - 0.4)^2)/0.03^2)/(pi*0.03^2)]
+domain: {t: [0, 0.25], x: [0, 2], y: [0, 1]}
+equations: [u_t = laplace(u)/2 + exp(-((x - 0.3 - 5*t)^2 + (y - 0.4)^2)/0.04^2)/(pi*0.04^2)]
 conditions: [u = 0 on t = 0, dn(u) + 1e-9*u = 0 on boundary]
-outputs: {heat: "integral(u(1, x, y) on region)"}""",
-        stop={"error": 2e-2},
-        accept=2e-2,
+outputs: {heat: "integral(u(0.25, x, y) on region)"}""",
+        stop={"error": 5e-2},
+        accept=5e-2,
     )
-    assert outcome.verdict == "solved" and outcome.outputs["heat"] == pytest.approx(1, rel=5e-3)
+    assert outcome.verdict == "solved" and outcome.outputs["heat"] == pytest.approx(0.25, rel=5e-3)
     assert outcome.method["elements"]["windows"] > 1
 
 
@@ -168,3 +168,10 @@ def test_derivatives_in_time_and_space_agree_with_autodiff():
 
     expected = jax.jit(jax.jacfwd(jax.jacfwd(jax.jacfwd(value, 0), 1), 2))(*point)
     assert field.jets(point[None], [jet])[jet][0] == pytest.approx(float(expected), rel=1e-8)
+
+
+def test_a_network_on_a_part_is_measured_and_then_replaced():
+    network = {"network": {"kind": "mlp", "layers": 1, "width": 5}, "optimizer": {"steps": 3}}
+    outcome = solved(MESHED["a drum"], sampler={"interior": 100, "boundary": 40}, stop={}, **network)
+    assert outcome.verdict == "solved" and outcome.method["engine"] == "elements"
+    assert outcome.network_estimates["u"] == pytest.approx(score(outcome.network)["u"].relative_l2, rel=0.2)

@@ -40,6 +40,9 @@ def test_a_stored_run_scores_as_it_did(record, tmp_path):
     assert after["verdict"] == before["verdict"] == "solved"
     for key in ("relative_l2", "outputs", "fitted"):
         assert after[key] == (before[key] and pytest.approx(before[key], rel=1e-6, abs=1e-12))
+    assert (after["network_relative_l2"] is None) == (
+        after["method"]["engine"] == "elements" or not after["relative_l2"]
+    )
     if before["network_relative_l2"]:
         assert after["network_relative_l2"] == pytest.approx(before["network_relative_l2"], rel=0.1)
     assert_same_values(neuralpde.open_run(run), record)

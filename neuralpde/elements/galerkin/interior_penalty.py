@@ -20,7 +20,7 @@ from neuralpde.elements.galerkin.blocks import Pattern
 from neuralpde.elements.galerkin.effort import Effort
 from neuralpde.elements.galerkin.field import Segment, SeparatedField
 from neuralpde.elements.galerkin.marching import StepControl
-from neuralpde.elements.galerkin.probe import weakest_mode
+from neuralpde.elements.galerkin.probe import is_resonant, weakest_mode
 from neuralpde.elements.galerkin.refinement import Refinement, Signs, first_mesh, signs_of, split_while
 from neuralpde.elements.galerkin.runge_kutta import RungeKutta
 from neuralpde.elements.galerkin.scheme import Sight, Solved, Step, TooLarge
@@ -134,7 +134,7 @@ class InteriorPenalty:
         )
         share = float(np.clip(_DECAY_FACTOR * signs.typical_decay, _LEAST_SHARE, 1.0))
         following = partial(self._following, plan, windows, sight, fine)
-        return Solved(fine.field, coarse.field, method, following, share, fine.weakness / coarse.weakness)
+        return Solved(fine.field, coarse.field, method, following, share, is_resonant(fine.weakness, coarse.weakness))
 
     @property
     def _highest_degree(self) -> int:

@@ -8,6 +8,9 @@ from neuralpde.elements.galerkin.linear import Solver
 # A change is free if the matrix leaves less than this share of the terms that cancel in it.
 _ROUNDING = 1e-13
 
+# Above the first ratio, a mode must have settled: grown by less than this factor. Above the second it is free anyway.
+_SUSPECT, _SETTLED, _FREE = 1e4, 3.0, 1e7
+
 
 class Singular(Exception):
     """`component` is the one that is most free, and `is_constant` says that it is free by a constant."""
@@ -26,6 +29,11 @@ def weakest_mode(solver: Solver, operator: Operator) -> tuple[Weights, float]:
         found = solver.solve(mode / np.linalg.norm(mode), 0.1) / sizes
         mode = found / np.linalg.norm(found)
     return mode * sizes, float(np.linalg.norm(found))
+
+
+def is_resonant(ratio: float, coarser_ratio: float) -> bool:
+    """At a resonance, the better the polynomials follow the mode, the less the equations resist it."""
+    return ratio > _FREE or (ratio > _SUSPECT and ratio > _SETTLED * coarser_ratio)
 
 
 def require_regular(solver: Solver, operator: Operator) -> None:

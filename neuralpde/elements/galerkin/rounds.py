@@ -35,8 +35,6 @@ _GRID_POINTS, _POINTS_IN_AN_ELEMENT = 12_000, 4
 _OTHER_BYTES = 0.6e9
 # A march reports after this much work.
 _REPORT_EVERY = 0.25
-# A problem is at a resonance if two more degrees weaken its weakest mode by this factor.
-_RESONANT = 10.0
 
 
 @dataclass(frozen=True)
@@ -71,7 +69,7 @@ class _Best:
     coarser: SeparatedField | None
     method: Record
     share: float
-    growth: float
+    is_resonant: bool
     effort: float
 
     def save(self) -> Record:
@@ -121,7 +119,7 @@ class Rounds:
                 solved.coarser or (earlier.field if earlier else None),
                 solved.method,
                 solved.share,
-                solved.growth,
+                solved.is_resonant,
                 effort.seconds - spent,
             )
             with clock.phase("estimate"):
@@ -213,7 +211,7 @@ class Rounds:
         solution, grid, scales = (
             self._solution(best.field),
             _grid(self._solution(best.field), best.field),
-            self.request.scales,
+            self.statement.scales,
         )
         sizes = []
         for unknown in self.problem.unknowns:
@@ -235,7 +233,7 @@ class Rounds:
             name: Gap(*np.maximum(best.share * np.array(each), least))
             for name, each in gaps(other, solution, grid, scales).items()
         }
-        return Assessment(solution, other, errors, method=method), sizes_found
+        return Assessment(solution, other, errors, method=method, is_extrapolated=True), sizes_found
 
     def _shortfall(self, found: Assessment) -> float:
         """Return how many times too large the error of the field, or of an output, is."""
@@ -303,7 +301,7 @@ class Rounds:
         assert self.best is not None
         if self.sight.unseen:
             yield Fault("unverified", self.sight.unseen)
-        if self.best.growth > _RESONANT and MARGIN * self._error <= self.request.accept:
+        if self.best.is_resonant and MARGIN * self._error <= self.request.accept:
             yield Fault(
                 "undetermined",
                 "The problem has many solutions: it is at a resonance, where a mode can be added freely.",

@@ -42,7 +42,6 @@ class Solved(NamedTuple):
 
     `following` gives the next round's plan from the components' sizes, the estimated error, and the one wanted.
     `share` is the error of `field` over its distance from the coarser answer.
-    `growth` is how much less the equations resist their weakest mode than those of `coarser`.
     """
 
     field: SeparatedField
@@ -50,7 +49,7 @@ class Solved(NamedTuple):
     method: Record
     following: Callable[[Array, float, float], Record]
     share: float
-    growth: float = 1.0
+    is_resonant: bool = False
 
 
 class Scheme(Protocol):

@@ -233,9 +233,7 @@ class _Integrator:
         return self._norm(error[: self.components]) + length * self._norm(error[self.components :])
 
     def _larger(self, state: Array, aliasing: list[float]) -> Waves | None:
-        short = np.maximum(self.waves.tails(state), aliasing) > _TAIL * self.tolerance * max(
-            1.0, self._norm(state) / 100
-        )
+        short = np.maximum(self.waves.tails(state), aliasing) > _TAIL * self.tolerance
         counts = tuple(
             _fast(_GROWTH * count) if grows else count for count, grows in zip(self.waves.counts, short, strict=True)
         )

@@ -113,8 +113,12 @@ def condensed(line: Row) -> Row:
     return cells
 
 
+def _has_network(row: Row) -> bool:
+    return str(row.get("engine")).startswith("network") or row.get("estimated_network_relative_l2") is not None
+
+
 def _own_errors(row: Row) -> Row:
-    if row.get("engine") != "network+elements":
+    if not _has_network(row):
         return {}
     return {"relative_l2": row["network_relative_l2"], "estimated_relative_l2": row["estimated_network_relative_l2"]}
 
@@ -128,7 +132,7 @@ def _convergence(name: str, rows: Sequence[Row], grid: Grid) -> bytes:
     # Correction would make every network look alike, so a network is drawn with its own error.
     rows = [row | _own_errors(row) for row in rows]
     figure = "relative_l2" if _span(rows, "relative_l2") else "estimated_relative_l2"
-    label = figure + " of the network alone" * any(str(row.get("engine")).startswith("network") for row in rows)
+    label = figure + " of the network alone" * any(_has_network(row) for row in rows)
     ticks = [value for (value,) in _grouped(rows, [across])]
     curves = {
         ", ".join(f"{key}={value}" for key, value in zip(others, values, strict=True)): [
