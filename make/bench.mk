@@ -1,7 +1,7 @@
 PEERS := .venv-peers/.installed
 PEERS_PYTHON := .venv-peers/bin/python
 
-.PHONY: references bench bench-race bench-commands bench-phases bench-step bench-fractional bench-dimensions gpu
+.PHONY: references bench bench-race bench-parts bench-commands bench-phases bench-step bench-fractional bench-dimensions gpu
 
 references: $(ENV)
 	$(PYTHON) -m benchmarks.references
@@ -13,11 +13,21 @@ $(PEERS): benchmarks/peers/requirements.txt
 
 # One at a time whatever -j says, since they are timed.
 bench:
-	$(MAKE) --jobs=1 --keep-going bench-race bench-commands bench-phases bench-step bench-fractional bench-dimensions acceptance
+	$(MAKE) --jobs=1 --keep-going bench-race bench-parts bench-commands bench-phases bench-step bench-fractional bench-dimensions acceptance
 
 # For a part of it: make bench-race RACE='--problems transport burgers --seeds 0 --seconds 20'
 bench-race: $(ENV) $(PEERS)
 	$(PYTHON) -m benchmarks.race $(RACE)
+
+.venv-ngsolve/bin/python:
+	python3 -m venv .venv-ngsolve
+	$@ -m pip install --quiet numpy ngsolve==6.2.2608
+
+.venv-dedalus/bin/python:
+	micromamba create --yes --quiet --prefix $(CURDIR)/.venv-dedalus --channel conda-forge dedalus=3.0.5 openmpi
+
+bench-parts: $(ENV) .venv-ngsolve/bin/python .venv-dedalus/bin/python
+	$(PYTHON) -m benchmarks.parts $(ARGS)
 
 bench-commands: $(ENV)
 	$(PYTHON) -m benchmarks.commands $(ARGS)
