@@ -14,12 +14,12 @@ def gray_scott(points: np.ndarray, modes: int, steps: int) -> list[list[float]] 
     bases = tuple(d3.RealFourier(coordinates[name], size=modes, bounds=(-1, 1)) for name in "xy")
     u, v = (distributor.Field(name=name, bases=bases) for name in "uv")
     problem = d3.IVP([u, v], namespace={"u": u, "v": v})
-    # Diffusion is not stiff here. Taken explicitly, it spares Dedalus a small matrix for every pair of wavenumbers.
-    problem.add_equation("dt(u) = 1e-5*lap(u) + 0.04*(1 - u) - u*v**2")
-    problem.add_equation("dt(v) = 5e-6*lap(v) - 0.1*v + u*v**2")
+    problem.add_equation("dt(u) - 1e-5*lap(u) + 0.04*u = 0.04 - u*v**2")
+    problem.add_equation("dt(v) - 5e-6*lap(v) + 0.1*v = u*v**2")
     x, y = distributor.local_grids(*bases)
     u["g"] = 1 - np.exp(-80 * ((x + 0.05) ** 2 + (y + 0.02) ** 2))
     v["g"] = np.exp(-80 * ((x - 0.05) ** 2 + (y - 0.02) ** 2))
+    # One matrix for each row of wavenumbers is far quicker to build than one for each pair.
     solver = problem.build_solver(d3.RK443, matrix_coupling=[False, True])
     for _ in range(steps):
         solver.step(200 / steps)

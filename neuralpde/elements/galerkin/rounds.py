@@ -45,15 +45,17 @@ class Patience:
     """All rounds together, while the error is above `accept` or `stop.error`."""
     per_digit: float = 11.0
     """Once it is accepted, the next round may take this times the square of the digits that the last one gained."""
-    plenty: float = 1e-7
+    plenty: float = 1e-5
     """An error that is not worth waiting for, beyond `trifle`."""
     trifle: float = 1.0
+    stalling: float = 1e-7
+    """Below this error, a round that does not halve it is the last."""
     rounding: float = 1e-11
     """Below this error nothing more is gained."""
 
     def allowance(self, error: float, before: float, accepted: bool, spent: float) -> float:
         """Return what the next round may take, given the errors of the last two."""
-        if error <= self.rounding or (error <= self.plenty and error > before / 2):
+        if error <= self.rounding or (error <= self.stalling and error > before / 2):
             return 0.0
         if not accepted:
             return self.until_accepted - spent
