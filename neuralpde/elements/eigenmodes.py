@@ -22,7 +22,7 @@ from neuralpde.elements.system import System
 from neuralpde.elements.task import Task
 from neuralpde.forms.form import form_of
 from neuralpde.language import calculus, nodes
-from neuralpde.problem.model import Term
+from neuralpde.problem.model import Problem, Term
 
 # Enough modes to have one on each side of the guess, when the nearest is repeated or cannot be normalised.
 _MODES = 6
@@ -44,19 +44,18 @@ class Mode(NamedTuple):
     errors: Array
 
 
-def is_eigenproblem(task: Task) -> bool:
-    """Whether there is one constant, and all terms but one condition, which sets the amplitude, are homogeneous."""
-    problem = task.problem
+def normalisation_of(problem: Problem) -> Term | None:
+    """Return the condition that sets an eigenmode's amplitude, if there is one constant and all else is homogeneous."""
     if len(problem.constants) != 1 or problem.data:
-        return False
-    others = [term for term in problem.terms if not _is_homogeneous(term, task)]
-    return len(others) == 1 and others[0].kind == "condition"
+        return None
+    others = [term for term in problem.terms if not _is_homogeneous(term, problem)]
+    return others[0] if len(others) == 1 and others[0].kind == "condition" else None
 
 
 def nearest_mode(task: Task, elements: ElementField, newton: GaussNewton) -> Solved | None:
     """Return the solution of the whole problem whose constant is nearest to the guess, if one is found."""
     constant = task.problem.constants[0]
-    terms = tuple(term for term in task.problem.terms if _is_homogeneous(term, task))
+    terms = tuple(term for term in task.problem.terms if _is_homogeneous(term, task.problem))
     modes = _resolved_modes(replace(task, problem=replace(task.problem, terms=terms)), elements)
     solutions = []
     # The constant may enter as a square, which changes distances but not the order on either side.
@@ -67,9 +66,9 @@ def nearest_mode(task: Task, elements: ElementField, newton: GaussNewton) -> Sol
     return min(filter(None, solutions), key=lambda each: abs(each.constants[0] - constant.guess), default=None)
 
 
-def _is_homogeneous(term: Term, task: Task) -> bool:
+def _is_homogeneous(term: Term, problem: Problem) -> bool:
     # Any value will do but a special one, such as zero.
-    held = with_values(term, np.array([task.problem.constants[0].guess or np.euler_gamma])).residual
+    held = with_values(term, np.array([problem.constants[0].guess or np.euler_gamma])).residual
     at_zero = calculus.replace_leaves(held, lambda node: sympy.S.Zero if isinstance(node, nodes.Jet) else None)
     sums: list[Any] = nodes.leaves(at_zero, nodes.NONLOCAL)
     empty = {node: sympy.S.Zero for node in sums if nodes.operand(node).is_zero}
@@ -136,7 +135,7 @@ def _normalised(task: Task, mode: Mode, newton: GaussNewton) -> Solved | None:
     """Scale a mode to meet the remaining condition, and solve the whole problem from there."""
     constants, weights = np.array([mode.value]), mode.shape.weights
     system = System(task, mode.shape, None, task.scales.sizes)
-    norm = next(term.text for term in task.problem.terms if not _is_homogeneous(term, task))
+    norm = next(term.text for term in task.problem.terms if not _is_homogeneous(term, task.problem))
     rows = next(each for each in system.groups if each.label == norm)
     rows.jacobian(weights, constants)
     seen = np.linalg.norm(rows.residual(weights, constants) - rows.residual(0 * weights, constants))

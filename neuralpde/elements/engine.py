@@ -7,6 +7,7 @@ import numpy as np
 
 from neuralpde.accuracy.assessment import Assessment
 from neuralpde.arrays import Record
+from neuralpde.elements.eigenmodes import normalisation_of
 from neuralpde.elements.least_squares import solve_by_least_squares
 from neuralpde.elements.linalg.threads import one_thread
 from neuralpde.elements.request import Request
@@ -15,7 +16,8 @@ from neuralpde.forms.scales import Scales
 from neuralpde.problem.model import Problem
 
 if TYPE_CHECKING:
-    from neuralpde.elements.galerkin.scheme import Scheme, Sight
+    from neuralpde.elements.galerkin.scheme import Scheme
+    from neuralpde.elements.galerkin.sight import Sight
 
 MOST_AXES = 4
 """Beyond this, an element has too many basis functions."""
@@ -45,8 +47,8 @@ def solve_on_elements(request: Request, resume: Record | None = None) -> Generat
 def _choice(problem: Problem, scales: Scales) -> "tuple[Scheme, Sight] | str":
     """Return a Galerkin method, or why there is none."""
     # There least squares reaches more digits, and a small problem need not wait for the imports.
-    if len(problem.domain.space) < 2 or len(problem.domain.axes) < 3:
-        return "it has one dimension of space, or two and nothing else"
+    if len(problem.domain.space) < 2 or (len(problem.domain.axes) < 3 and not normalisation_of(problem)):
+        return "it has one dimension of space, or two with no time and no eigenvalue"
     from neuralpde.elements.galerkin.choice import choose_scheme
     from neuralpde.elements.galerkin.statement import NoWeakForm
 

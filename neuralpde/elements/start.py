@@ -44,7 +44,7 @@ def find_start(task: Task, given: Solution | None, pseudo_time: PseudoTime, adap
     if costs.bytes_needed(problem, plain.slab) > task.memory:
         return plain
     slab = revealed(task, plain.slab)
-    if eigenmodes.is_eigenproblem(task):
+    if eigenmodes.normalisation_of(task.problem):
         solved = eigenmodes.nearest_mode(task, slab, adaptivity.newton)
         return Start(solved.elements, solved.constants, solved.system.sizes) if solved else plain
     if problem.constants or (problem.domain.time is not None and len(problem.domain.axes) > 1):

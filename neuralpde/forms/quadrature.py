@@ -8,7 +8,7 @@ from jaxtyping import Float, Int
 from numpy.polynomial import legendre
 
 from neuralpde.arrays import Array, Namespace
-from neuralpde.geometry.rules import gauss
+from neuralpde.geometry.rules import gauss, gauss_for_roots
 from neuralpde.language.array_functions import special
 
 # Pieces shrink by this factor towards a singular point, so that a Gauss rule converges at one rate on all of them.
@@ -75,9 +75,7 @@ def on_pieces(
 
     For a singular integrand the nodes cluster at the ends of each piece, as the power 2 ** `singular`.
     """
-    unit, shares = gauss(3 * count if singular else count)
-    for _ in range(singular):
-        unit, shares = np.sin(np.pi / 2 * unit) ** 2, shares * np.pi / 2 * np.sin(np.pi * unit)
+    unit, shares = gauss_for_roots(3 * count if singular else count, singular)
     start, end = start[:, None], end[:, None]
     nodes, weights = start + (end - start) * unit, (end - start) * shares
     if singular:

@@ -175,3 +175,36 @@ def test_a_network_on_a_part_is_measured_and_then_replaced():
     outcome = solved(MESHED["a drum"], sampler={"interior": 100, "boundary": 40}, stop={}, **network)
     assert outcome.verdict == "solved" and outcome.method["engine"] == "elements"
     assert outcome.network_estimates["u"] == pytest.approx(score(outcome.network)["u"].relative_l2, rel=0.2)
+
+
+def test_the_lowest_mode_of_an_l_shaped_membrane():
+    """The eigenvalue is Trefethen and Betcke's (2006)."""
+    outcome = solved(
+        """
+domain: {x: [-1, 1], y: [-1, 1]}
+shapes: {notch: {box: {x: [0, 1], y: [-1, 0]}}}
+region: domain - notch
+fit: {k: 9}
+equations: [-laplace(u) = k*u]
+conditions: [u = 0 on boundary, integral(u^2 on region) = 1]""",
+        stop={"error": 1e-5},
+    )
+    assert outcome.verdict == "solved" and outcome.solution.fitted()["k"] == pytest.approx(9.6397238, rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("guess", "point", "verdict", "value"),
+    [
+        (25, "0.5, 0.5, 0.3", "solved", 2.25),
+        (33, "0.5, 0.5, 1", "solved", 4.25),
+        (52, "0.3, 0.2, 0.9", "undetermined", 5.25),
+    ],
+)
+def test_the_nearest_mode_of_a_room_that_its_condition_can_see(guess, point, verdict, value):
+    text = f"""
+domain: {{x: [0, 1], y: [0, 1], z: [0, 2]}}
+fit: {{k: {guess + 0.5}}}
+equations: [laplace(u) + k*u = 0]
+conditions: [u = 0 on boundary, "u({point}) = -3"]"""
+    outcome = solved(text, stop={"error": 5e-2}, accept=5e-2)
+    assert outcome.verdict == verdict and outcome.solution.fitted()["k"] == pytest.approx(value * np.pi**2, rel=2e-3)

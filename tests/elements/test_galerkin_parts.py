@@ -5,6 +5,7 @@ import pytest
 from scipy.linalg import expm
 
 from neuralpde.elements.galerkin.assembly import Operator, State
+from neuralpde.elements.galerkin.attempt import Attempt
 from neuralpde.elements.galerkin.choice import choose_scheme
 from neuralpde.elements.galerkin.effort import Effort
 from neuralpde.elements.galerkin.exponential import Propagator
@@ -56,9 +57,8 @@ conditions: [u = 1 on t = 0, dn(u) = 0 on boundary]"""
 
     def error(steps):
         start = operator.project(lambda points: np.ones((1, len(points))))
-        integrator = RungeKutta(
-            operator, [start, -start], (0, 1), 1e-12, np.ones(1), Effort(), 1e8, lambda *_: None, False
-        )
+        attempt = Attempt(operator.weak, operator.space.part, {}, 1, 1e-12, np.ones(1), Effort(), 1e8)
+        integrator = RungeKutta(operator, attempt, [start, -start], (0, 1), lambda *_: None, False)
         for step in range(steps):
             integrator.attempt(step / steps, 1 / steps)
             integrator.accept((step + 1) / steps)

@@ -4,11 +4,13 @@ from math import prod
 
 from neuralpde.elements.galerkin.divergence_form import divergence_form
 from neuralpde.elements.galerkin.interior_penalty import InteriorPenalty
-from neuralpde.elements.galerkin.scheme import Scheme, Sight, with_sizes_of_narrow_sources
+from neuralpde.elements.galerkin.scheme import Scheme
 from neuralpde.elements.galerkin.semilinear import semilinear
 from neuralpde.elements.galerkin.series import Series, fewest_points
+from neuralpde.elements.galerkin.sight import Sight, with_sizes_of_narrow_sources
 from neuralpde.elements.galerkin.statement import read_statement
 from neuralpde.elements.galerkin.weak_form import weak_form
+from neuralpde.elements.galerkin.well_posed import require_well_posed
 from neuralpde.forms.scales import Scales
 from neuralpde.forms.structure import find_structure
 from neuralpde.problem.model import Problem
@@ -25,4 +27,6 @@ def choose_scheme(problem: Problem, scales: Scales) -> tuple[Scheme, Sight]:
     equations = semilinear(statement)
     if equations and prod(fewest_points(equations, sight)) <= _MOST_FIRST_POINTS:
         return Series(equations), sight
-    return InteriorPenalty(weak_form(divergence_form(statement))), sight
+    form = divergence_form(statement)
+    require_well_posed(form)
+    return InteriorPenalty(weak_form(form)), sight

@@ -9,9 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from neuralpde.arrays import Array
 from neuralpde.elements.galerkin.assembly import Operator, State, Weights
-from neuralpde.elements.galerkin.effort import Effort
+from neuralpde.elements.galerkin.attempt import Attempt
 from neuralpde.elements.galerkin.linear import Solver
 from neuralpde.elements.galerkin.marching import outgrown
 from neuralpde.elements.galerkin.probe import require_regular
@@ -57,17 +56,15 @@ class RungeKutta:
     def __init__(
         self,
         operator: Operator,
+        attempt: Attempt,
         rates: list[Weights],
         interval: tuple[float, float],
-        tolerance: float,
-        sizes: Array,
-        effort: Effort,
-        spare: float,
         keep: Callable[[float, Weights], None],
         is_starting: bool,
     ) -> None:
-        self.operator, self.rates, self.interval, self.tolerance = operator, rates, interval, tolerance
-        self.sizes, self.effort, self.spare, self.keep = sizes, effort, spare, keep
+        self.operator, self.rates, self.interval, self.keep = operator, rates, interval, keep
+        self.tolerance, self.effort, self.spare = attempt.tolerance, attempt.effort, attempt.for_factors
+        self.sizes = sizes = attempt.sizes
         form = operator.weak.form
         orders = np.array([form.statement.time_order(each) for each in range(len(sizes))])
         self.evolves, self.duration = orders > 0, form.statement.duration

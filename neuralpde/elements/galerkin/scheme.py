@@ -1,29 +1,14 @@
 """What the rounds of a Galerkin solve ask of a discretisation."""
 
 from collections.abc import Callable, Generator
-from dataclasses import dataclass, replace
 from typing import NamedTuple, Protocol
 
-import numpy as np
-from jaxtyping import Float
-
 from neuralpde.arrays import Array, Record
-from neuralpde.elements.boxes import halved
 from neuralpde.elements.galerkin.effort import Effort
-from neuralpde.elements.galerkin.field import SeparatedField
-from neuralpde.elements.galerkin.marching import Pulses
+from neuralpde.elements.galerkin.sight import Sight
 from neuralpde.elements.galerkin.statement import Statement
-from neuralpde.forms.field import Field
-from neuralpde.forms.structure import Structure
-from neuralpde.geometry.place import Points
-from neuralpde.language.nodes import Leaf
+from neuralpde.forms.solution import Solution
 from neuralpde.problem.model import Term
-
-# Narrow sources are looked for as by this many Gauss points less one, which the coarsest solve has at least.
-SEEING_DEGREE = 3
-_MOST_BOXES = 20_000
-# A source was missed if it is this many times what the scales allow for.
-_MISSED = 3.0
 
 
 class TooLarge(Exception):
@@ -34,22 +19,23 @@ class Step(NamedTuple):
     """The time that a march has reached, and a function that ends the march and returns what it has."""
 
     time: float = 0.0
-    so_far: Callable[[], SeparatedField] | None = None
+    so_far: Callable[[], Solution] | None = None
 
 
 class Solved(NamedTuple):
     """`coarser` is a less accurate answer to compare with, if the round made one of its own.
 
     `following` gives the next round's plan from the components' sizes, the estimated error, and the one wanted.
-    `share` is the error of `field` over its distance from the coarser answer.
+    `share` is the error of `solution` over its distance from the coarser answer.
+    `many_solutions` says why there are others, if the round found that.
     """
 
-    field: SeparatedField
-    coarser: SeparatedField | None
+    solution: Solution
+    coarser: Solution | None
     method: Record
     following: Callable[[Array, float, float], Record]
     share: float
-    is_resonant: bool = False
+    many_solutions: str = ""
 
 
 class Scheme(Protocol):
@@ -62,85 +48,9 @@ class Scheme(Protocol):
     def doubtful_conditions(self) -> list[Term]:
         """The conditions that a solution of the discrete equations need not meet."""
 
-    def first_plan(self, sight: "Sight") -> Record: ...
+    def first_plan(self, sight: Sight) -> Record: ...
 
     def run(
-        self, plan: Record, sight: "Sight", earlier: Field | None, effort: Effort, spare: float
+        self, plan: Record, sight: Sight, earlier: Solution | None, effort: Effort, spare: float, /
     ) -> Generator[Step, None, Solved]:
         """Solve in `spare` bytes. `earlier` is an answer to start Newton's method from."""
-
-
-@dataclass(frozen=True)
-class Sight:
-    """What a discretisation must follow so as to miss nothing in the data, with time as the statement counts it.
-
-    `breaks` are those of each axis of space, and `instants` those of time. The boxes are small enough to see the narrow
-    sources in them. If there would be too many, `unseen` says so.
-    """
-
-    breaks: list[Array]
-    instants: Array
-    lower: Float[Array, "boxes axes"]
-    upper: Float[Array, "boxes axes"]
-    starts: Float[Array, " boxes"]
-    ends: Float[Array, " boxes"]
-    unseen: str
-
-    @classmethod
-    def of(cls, statement: Statement, structure: Structure) -> "Sight":
-        domain, space = statement.problem.domain, list(statement.space)
-        lower, upper = domain.lower[None].astype(float), domain.upper[None].astype(float)
-        seen = [(lower[:0], upper[:0])]
-        while structure.sources and len(lower) and len(lower) + sum(len(each) for each, _ in seen) < _MOST_BOXES:
-            along = structure.sources.hidden(lower, upper, SEEING_DEGREE)
-            hides = along.any(axis=1)
-            seen.append((lower[~hides], upper[~hides]))
-            lower, upper, _ = halved(lower[hides], upper[hides], along[hides])
-        too_many = "The data have more narrow features than the elements can follow."
-        unseen = structure.unlisted or too_many * bool(structure.sources and len(lower))
-        lower, upper = map(np.vstack, zip(*seen, strict=True))
-        instants, times = np.zeros(2), np.zeros((2, len(lower)))
-        if statement.time is not None:
-            instants = np.sort(np.abs(structure.breaks[statement.time] - statement.origin))
-            times = np.sort(np.abs(np.array([lower, upper])[..., statement.time] - statement.origin), axis=0)
-        return cls(
-            [structure.breaks[column] for column in space],
-            instants,
-            lower[:, space],
-            upper[:, space],
-            times[0],
-            times[1],
-            unseen,
-        )
-
-    @property
-    def pulses(self) -> Pulses:
-        return Pulses(*np.unique([self.starts, self.ends], axis=1))
-
-
-def with_sizes_of_narrow_sources(statement: Statement, sight: Sight) -> Statement:
-    """The scales come from a few random points, which miss what is narrow. Raise those that such a source drives."""
-    if len(sight.lower) < 2:
-        return statement
-    scales, sizes, time = statement.scales, statement.scales.sizes.copy(), statement.time
-    centres, volumes = (sight.lower + sight.upper) / 2, (sight.upper - sight.lower).prod(axis=1)
-    if time is not None:
-        centres, volumes = (
-            np.insert(centres, time, (sight.starts + sight.ends) / 2, axis=1),
-            volumes * (sight.ends - sight.starts),
-        )
-    terms = [(each, dict[int, float]()) for each in statement.equations]
-    terms += [(wall.residual, dict(wall.patch.pinned)) for wall in statement.walls if wall.patch.surface is None]
-    terms += [(Leaf(jet) - value, {time or 0: 0.0}) for jet, value in statement.starts.items()]
-    for expression, pinned in terms:
-        points = Points(centres.copy(), 0 * centres, volumes)
-        points.coordinates[:, list(pinned)] = list(pinned.values())
-        drive = np.average(
-            np.abs(np.nan_to_num(statement.sampled(expression, points, scales.offsets), posinf=0, neginf=0)),
-            weights=volumes,
-        )
-        gains = statement.gains(expression, points)
-        if gains.any() and drive > _MISSED * (gains @ sizes):
-            strongest = np.argmax(gains * sizes)
-            sizes[strongest] = drive / gains[strongest]
-    return replace(statement, scales=replace(scales, sizes=sizes))

@@ -9,7 +9,10 @@ import numpy as np
 import sympy
 
 from neuralpde.arrays import Array
+from neuralpde.elements.eigenmodes import normalisation_of
+from neuralpde.forms.field import Field
 from neuralpde.forms.scales import Scales, jet_size
+from neuralpde.forms.solution import Solution
 from neuralpde.forms.swept import swept_bands, swept_peaks
 from neuralpde.geometry.patch import Patch
 from neuralpde.geometry.patchwork import Patchwork
@@ -49,6 +52,7 @@ class Statement:
     """Time is the time that has passed since `origin`, which for a `direction` of -1 runs against the user's.
 
     `starts` has the value at the start of each component and of its rates, by jet. `pins` hold at single points.
+    An eigenvalue problem has a `normalisation`, which sets the amplitude of its mode.
     """
 
     problem: Problem
@@ -59,6 +63,7 @@ class Statement:
     starts: Mapping[Jet, sympy.Expr]
     origin: float = 0.0
     direction: float = 1.0
+    normalisation: Term | None = None
 
     @property
     def time(self) -> int | None:
@@ -72,6 +77,9 @@ class Statement:
     def duration(self) -> float:
         domain = self.problem.domain
         return 0.0 if self.time is None else float((domain.upper - domain.lower)[self.time])
+
+    def solution(self, field: Field, constants: Array | None = None) -> Solution:
+        return Solution(self.problem, field, self.scales.constants if constants is None else constants)
 
     def rate(self, component: int, order: int) -> Jet:
         """Return a component's derivative in time."""
@@ -94,6 +102,8 @@ class Statement:
         def lookup(node: Any) -> Any:
             if isinstance(node, Jet):
                 return np.float64(0.0 if node.along else typical[node.component])
+            if isinstance(node, nodes.Constant):
+                return self.scales.constants[node.index]
             return geometric(node, points.coordinates, points.normals)
 
         return np.broadcast_to(evaluate(expression, lookup), len(points.weights))
@@ -109,9 +119,10 @@ class Statement:
 
 def read_statement(problem: Problem, scales: Scales) -> Statement:
     """Sort a problem's terms. Raise `NoWeakForm` if it is of another kind."""
-    _require_plain(problem)
+    normalisation = normalisation_of(problem)
+    _require_plain(problem, normalisation)
     time = problem.domain.time
-    conditions = [term for term in problem.terms if term.kind == "condition"]
+    conditions = [term for term in problem.terms if term.kind == "condition" and term is not normalisation]
     initial = [term for term in conditions if time in term.place.pinned]
     origin, direction = _start_of(problem, initial)
 
@@ -131,6 +142,7 @@ def read_statement(problem: Problem, scales: Scales) -> Statement:
         starts=dict(given_value(elapsed(term.residual), term) for term in initial),
         origin=origin,
         direction=direction,
+        normalisation=normalisation,
     )
     if any(len(pin.place.pinned) < len(statement.space) for pin in statement.pins):
         raise NoWeakForm("a condition holds on a line")
@@ -157,17 +169,20 @@ def area_of(place: Patchwork, patch: int) -> float:
     return float(place.rule(place.patches[patch], domain.lower.tolist(), upper.tolist(), _AREA_ORDER).weights.sum())
 
 
-def _require_plain(problem: Problem) -> None:
+def _require_plain(problem: Problem, normalisation: Term | None) -> None:
     domain = problem.domain
     equations = [term for term in problem.terms if term.kind == "equation"]
     rotational = domain.coordinates == "cylindrical" and len(domain.space) == 2
     obstacles = {
         "it has four dimensions of space": len(domain.space) > 3,
         "it has parameters": any(axis.role == "parameter" for axis in domain.axes),
-        "it has measurements or constants to fit": problem.data or problem.constants,
+        "it has measurements or constants to fit": (
+            problem.constants and not _is_plain_eigenproblem(problem, normalisation)
+        )
+        or problem.data,
         "its coordinates have an angle": domain.coordinates != "cartesian" and not rotational,
         "it has integrals, fractional derivatives or values at other points": any(
-            every_node(term.residual, nodes.NONLOCAL) for term in problem.terms
+            every_node(term.residual, nodes.NONLOCAL) for term in problem.terms if term is not normalisation
         ),
         "it has several materials, or equations for parts of the region": any(
             term.place is not problem.inside for term in equations
@@ -186,6 +201,21 @@ def _require_plain(problem: Problem) -> None:
     for reason, applies in obstacles.items():
         if applies:
             raise NoWeakForm(reason)
+
+
+def _is_plain_eigenproblem(problem: Problem, normalisation: Term | None) -> bool:
+    """Whether the eigenvalue only multiplies unknowns in the equations, and one number sets the amplitude."""
+    if normalisation is None or problem.domain.time is not None:
+        return False
+    is_one_number = len(normalisation.place.pinned) == len(problem.domain.axes) or not nodes.leaves(
+        normalisation.residual, (Jet, Coordinate)
+    )
+    holders = [term for term in problem.terms if every_node(term.residual, nodes.Constant)]
+    slopes = [partial(term.residual, Leaf(nodes.Constant(0))) for term in holders]
+    is_plain = not any(
+        nodes.leaves(each, nodes.Constant) or any(jet.along for jet in nodes.leaves(each, Jet)) for each in slopes
+    )
+    return is_one_number and is_plain and all(term.kind == "equation" for term in holders)
 
 
 def _start_of(problem: Problem, initial: list[Term]) -> tuple[float, float]:

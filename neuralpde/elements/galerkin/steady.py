@@ -2,20 +2,49 @@
 
 from collections.abc import Generator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 import sympy
 
 from neuralpde.arrays import Array
+from neuralpde.elements.boxes import Mesh
 from neuralpde.elements.galerkin.assembly import Operator, State, Weights
+from neuralpde.elements.galerkin.attempt import Attempt, Result, values_of
 from neuralpde.elements.galerkin.effort import Effort
 from neuralpde.elements.galerkin.linear import Solver
 from neuralpde.elements.galerkin.marching import Diverged
-from neuralpde.elements.galerkin.probe import require_regular
+from neuralpde.elements.galerkin.probe import require_regular, weakest_mode
+from neuralpde.elements.galerkin.scheme import Step
 from neuralpde.forms.poles import barriers_of, crossings
+from neuralpde.forms.solution import Solution
 from neuralpde.language import nodes
-from neuralpde.language.evaluate import evaluate, geometric
+from neuralpde.language.evaluate import at_points, evaluate, geometric
+
+# Newton's method stops at this share of a round's tolerance.
+_NEWTON_SHARE = 1 / 30
+
+
+def solve_steady(attempt: Attempt, mesh: Mesh, earlier: Solution | None) -> Generator[Step, None, Result]:
+    operator, statement = attempt.operator(mesh), attempt.statement
+    yield Step()
+    components, offsets = statement.problem.components, statement.scales.offsets
+    if attempt.weak.is_linear:
+        weights = np.zeros(operator.shape)
+        weights[..., 0] = np.outer(np.sqrt(operator.space.volumes), offsets)
+    elif earlier:
+        weights = operator.project(partial(values_of, earlier.field, len(components)))
+    else:
+        guesses = [
+            sympy.Float(offset) if each.guess is None else each.guess
+            for each, offset in zip(components, offsets, strict=True)
+        ]
+        weights = operator.project(lambda points: np.array([at_points(each, points) for each in guesses]))
+    is_near = earlier is not None or any(each.guess is not None for each in components)
+    weights, solver = yield from Newton().solve(operator, weights, is_near, attempt)
+    weakness = weakest_mode(solver, operator)[1] if attempt.weak.may_resonate else 1.0
+    return attempt.steady_result(operator.space, weights)._replace(weakness=weakness)
 
 
 @dataclass(frozen=True)
@@ -36,21 +65,15 @@ class Newton:
     most_steps: int = 100
 
     def solve(
-        self,
-        operator: Operator,
-        weights: Weights,
-        is_near: bool,
-        tolerance: float,
-        sizes: Array,
-        effort: Effort,
-        spare: float,
-    ) -> Generator[None, None, tuple[Weights, Solver]]:
+        self, operator: Operator, weights: Weights, is_near: bool, attempt: Attempt
+    ) -> Generator[Step, None, tuple[Weights, Solver]]:
         """Yield after each step. If the start `is_near` the solution that is wanted, plain Newton goes first."""
+        sizes, effort, tolerance = attempt.sizes, attempt.effort, _NEWTON_SHARE * attempt.tolerance
         linear, unit = operator.weak.is_linear, sizes[:, None] * np.sqrt(operator.space.volumes.sum())
         shift, solver, last, last_push = 0.0 if linear or is_near else self.first_shift, None, np.inf, np.inf
         for _ in range(self.most_steps):
             fresh = solver is None
-            solver = solver or _shifted_solver(operator, weights, shift, sizes, effort, spare)
+            solver = solver or _shifted_solver(operator, weights, shift, sizes, effort, attempt.for_factors)
             if fresh and linear:
                 require_regular(solver, operator)
             effort.seconds += operator.effort_of_a_residual
@@ -58,7 +81,7 @@ class Newton:
                 operator.residual(State([weights])), 1e-8 if linear else 1e-3, tolerance * unit[0, 0] / sizes[0] / 10
             )
             size = float(np.linalg.norm(change / unit))
-            yield
+            yield Step()
             if linear and np.isfinite(size) and solver.converged:
                 return weights + change, solver
             reach = self.longest_step * max(

@@ -30,6 +30,7 @@ PENALTY = Bound("penalty")
 """σ, an inverse length that outweighs what a polynomial's slope on a face can be."""
 SHARES = Bound("share before"), Bound("share after")
 """The weights of a face's two sides in the mean flux. A sliver has next to none."""
+_EIGENVALUE = Leaf(nodes.Constant(0))
 
 
 @dataclass(frozen=True)
@@ -142,7 +143,13 @@ class _Builder:
     def volume(self) -> Integrand:
         integrand = Integrand(self.time)
         for i in self.components:
-            integrand.add(Trace(i), self._on_side(self.form.sources[i]))
+            source, guesses = self.form.sources[i], self.form.statement.scales.constants
+            if self.form.statement.normalisation:
+                # The eigenvalue less its guess multiplies a matrix of its own, as a rate does.
+                slope = partial(source, _EIGENVALUE)
+                integrand.add(Trace(i), self._traced(slope, lambda jet: Leaf(Trace(jet.component, rate=1))))
+                source = source.xreplace({_EIGENVALUE: sympy.Float(guesses[0])})
+            integrand.add(Trace(i), self._on_side(source))
             for axis, column in enumerate(self.space):
                 integrand.add(Trace(i, axis), self._on_side(self.form.flux(i, column)))
         return integrand

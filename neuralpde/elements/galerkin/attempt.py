@@ -1,0 +1,86 @@
+"""What a solve on given meshes at one degree is given, and what it returns."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+
+from neuralpde.arrays import Array
+from neuralpde.elements.boxes import Mesh
+from neuralpde.elements.galerkin.assembly import Operator, Weights
+from neuralpde.elements.galerkin.effort import Effort
+from neuralpde.elements.galerkin.field import Segment, SeparatedField
+from neuralpde.elements.galerkin.space import Cut, Part, Space
+from neuralpde.elements.galerkin.statement import Statement
+from neuralpde.elements.galerkin.weak_form import WeakForm
+from neuralpde.forms.field import Field
+from neuralpde.forms.solution import Solution
+from neuralpde.language.nodes import Jet
+
+# The share of the spare memory that factors may take. Tables have the rest.
+_FACTORS_SHARE = 0.7
+
+
+class Result(NamedTuple):
+    """`squares` gives, for a window and a stretch of time in it, the mean squares of the weights.
+
+    `weakness` is the probe's ratio, and `gap` the distance from an eigenvalue to the next.
+    """
+
+    solution: Solution
+    spaces: list[Space]
+    squares: Callable[[int, float, float], Weights]
+    steps: int = 0
+    weakness: float = 1.0
+    gap: float = np.inf
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """`sizes` are the components', `spare` is in bytes, and `cuts` has the cut elements that are worked out."""
+
+    weak: WeakForm
+    part: Part
+    cuts: dict[bytes, Cut]
+    degree: int
+    tolerance: float
+    sizes: Array
+    effort: Effort
+    spare: float
+
+    @property
+    def statement(self) -> Statement:
+        return self.weak.form.statement
+
+    @property
+    def for_factors(self) -> float:
+        return _FACTORS_SHARE * self.spare
+
+    def operator(self, mesh: Mesh) -> Operator:
+        # A product of two unknowns needs half as many points again.
+        order = max(self.degree + 2, 0 if self.weak.is_linear else 3 * self.degree // 2 + 1)
+        space = Space(self.part, mesh, self.degree, order, self.cuts)
+        operator = Operator(self.weak, space, self.spare - self.for_factors)
+        self.effort.seconds += operator.effort_of_assembly
+        return operator
+
+    def steady_result(self, space: Space, weights: Weights, constants: Array | None = None) -> Result:
+        return Result(self.statement.solution(steady_field(space, weights), constants), [space], lambda *_: weights**2)
+
+
+def segment_of(
+    space: Space, shapes: Float[Array, "elements components shapes functions"], times: Array, amplitudes: Array
+) -> Segment:
+    mesh, plain = space.mesh, space.in_chebyshev(shapes)
+    boxes = mesh.lower, mesh.upper, mesh.origin, mesh.periods
+    return Segment(*boxes, space.lower, space.upper, space.degree, plain, times, amplitudes)
+
+
+def steady_field(space: Space, weights: Weights) -> SeparatedField:
+    return SeparatedField((segment_of(space, weights[:, :, None], np.zeros(0), np.zeros((0, 0, 1))),), None)
+
+
+def values_of(field: Field, components: int, points: Array) -> Float[Array, "components points"]:
+    return np.array(list(field.jets(points, [Jet(each) for each in range(components)]).values()))

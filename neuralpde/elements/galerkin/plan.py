@@ -1,0 +1,139 @@
+"""How fine a round on a mesh is, and how the next one follows from it.
+
+In time, the interval is divided into windows, each with its own mesh, so that the mesh can follow what moves.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from neuralpde.arrays import Array, Record
+from neuralpde.elements.boxes import Mesh
+from neuralpde.elements.field import basis_of
+from neuralpde.elements.galerkin.refinement import Refinement, Signs, first_mesh, split_while
+from neuralpde.elements.galerkin.sight import Sight
+from neuralpde.elements.galerkin.space import Part
+
+# By the dimension of space: the first degree and the highest. Beyond that, cut elements lose digits to rounding.
+_DEGREES = {2: (5, 12), 3: (4, 12)}
+# By the dimension of space: `Refinement.rough`. A further degree costs more in three.
+_ROUGH = {2: 0.22, 3: 0.12}
+# The degree also stays so low that an element has at most this many weights.
+_MOST_WEIGHTS = 460
+# A smooth solution's error falls by at least this factor with each degree.
+_GAIN_OF_A_DEGREE = 2.4
+# The degree rises by two while the error is this many times too large, or falls as promised.
+_TWO_DEGREES = 8.0
+# The error of a time step: in the first round, at the least, and at most as a share of the error expected next.
+_FIRST_TOLERANCE, _LEAST_TOLERANCE, _STEP_SHARE = 1e-4, 1e-12, 0.05
+# If the error is not in space, a round may shrink the tolerance by this factor.
+_TIGHTENING = 0.2
+# A window is halved if its halves need at most this share of its elements. Each window costs a few factorisations.
+_WORTH_A_WINDOW, _MOST_WINDOWS, _MOST_PIECES = 0.7, 32, 4
+# An element may be this many times as wide as a box that sees a narrow source.
+_SLACK = 1.5
+
+
+class Window(NamedTuple):
+    start: float
+    end: float
+    mesh: Mesh
+
+
+@dataclass(frozen=True)
+class Plan:
+    """`sizes` are the components'. If the degree rose for this round, a smooth solution has the error `promised`."""
+
+    degree: int
+    tolerance: float
+    sizes: Array
+    windows: list[Window]
+    promised: float = 0.0
+
+    @classmethod
+    def first(cls, part: Part, sight: Sight, duration: float, sizes: Array) -> "Plan":
+        seeing = partial(_seeing, part, first_mesh(part, sight.breaks), sight)
+        windows = list(_divided(0.0, duration, seeing, _MOST_WINDOWS))
+        return cls(_DEGREES[len(part.columns)][0], _FIRST_TOLERANCE, sizes, windows)
+
+    def weights_in_an_element(self, degree: int) -> int:
+        return len(self.sizes) * basis_of(len(self.windows[0].mesh.origin), degree).size
+
+    def signs(self, signs_in: Callable[[int, float, float], Signs]) -> Signs:
+        return Signs.joined([signs_in(number, start, end) for number, (start, end, _) in enumerate(self.windows)])
+
+    def following(
+        self,
+        part: Part,
+        sight: Sight,
+        signs_in: Callable[[int, float, float], Signs],
+        sizes: Array,
+        error: float,
+        wanted: float,
+    ) -> "Plan":
+        """`signs_in` gives those of a window, by its number, in a stretch of time."""
+        every, (lowest, highest) = self.signs(signs_in), _DEGREES[len(part.columns)]
+        # While further degrees keep their promise, no element counts as rough.
+        rule = Refinement(rough=1.0 if error <= self.promised else _ROUGH[len(part.columns)])
+        # The lowest degree serves only to find where the error is.
+        rise = (2 if error >= _TWO_DEGREES * wanted or 2 * wanted < error <= self.promised else 1) * (
+            rule.raises_degree(every) or self.degree == lowest
+        )
+        while rise and (self.degree + rise > highest or self.weights_in_an_element(self.degree + rise) > _MOST_WEIGHTS):
+            rise -= 1
+
+        def refined(number: int, start: float, end: float) -> Mesh:
+            own = signs_in(number, start, end)
+            return rule.refined(part, self.windows[number].mesh, own, every, rise > 0, sight.breaks)
+
+        pieces, windows = min(_MOST_PIECES, _MOST_WINDOWS // len(self.windows)), list[Window]()
+        for number, (start, end, _) in enumerate(self.windows):
+            windows += _divided(start, end, partial(refined, number), pieces)
+        # An error far above what the highest degrees hold comes from the time steps.
+        in_space = np.sqrt(every.tails.sum() / len(self.windows)) / error
+        tolerance = min(self.tolerance * float(np.clip(2 * in_space, _TIGHTENING, 1.0)), _STEP_SHARE * error / 2**rise)
+        promised = error / _GAIN_OF_A_DEGREE**rise if rise else 0.0
+        return Plan(self.degree + rise, max(tolerance, _LEAST_TOLERANCE), sizes, windows, promised)
+
+    def save(self) -> Record:
+        # Factoring grows a little faster than the matrix does, and the steps with a root of the accuracy.
+        elements = sum(len(each.mesh) for each in self.windows) / len(self.windows) ** 0.5
+        steps = self.tolerance**-0.2 if self.windows[-1].end else 1.0
+        price = (elements * self.weights_in_an_element(self.degree) ** 2) ** 1.1 * steps
+        windows = [
+            [start, end, [mesh.lower, mesh.upper, mesh.origin, mesh.periods]] for start, end, mesh in self.windows
+        ]
+        return vars(self) | {"windows": windows, "price": price}
+
+    @classmethod
+    def load(cls, record: Record) -> "Plan":
+        windows = [Window(start, end, Mesh(*mesh)) for start, end, mesh in record["windows"]]
+        return cls(record["degree"], record["tolerance"], record["sizes"], windows, record["promised"])
+
+
+def _seeing(part: Part, root: Mesh, sight: Sight, start: float, end: float) -> Mesh:
+    """Return a mesh that sees the narrow sources of a stretch of time."""
+    active = (sight.starts < end) & (sight.ends > start) if end else slice(None)
+    centres, widths = (sight.lower + sight.upper)[active] / 2, (sight.upper - sight.lower)[active]
+
+    def too_wide(mesh: Mesh) -> Array:
+        narrowest, elements = np.full(mesh.lower.shape, np.inf), mesh.locate(centres)
+        np.minimum.at(narrowest, elements[elements >= 0], widths[elements >= 0])
+        return mesh.upper - mesh.lower > _SLACK * narrowest
+
+    return split_while(part, root, too_wide)
+
+
+def _divided(start: float, end: float, mesh_for: Callable[[float, float], Mesh], most: int) -> Iterator[Window]:
+    """Yield a stretch of time as at most so many windows, halving it while that saves elements."""
+    whole, middle = mesh_for(start, end), (start + end) / 2
+    if end > start and most > 1:
+        halves = [*_divided(start, middle, mesh_for, most // 2), *_divided(middle, end, mesh_for, most // 2)]
+        mean = sum(len(each.mesh) * (each.end - each.start) for each in halves) / (end - start)
+        if mean <= _WORTH_A_WINDOW * len(whole):
+            yield from halves
+            return
+    yield Window(start, end, whole)
