@@ -103,6 +103,18 @@ define: {{warm: "min(t, 0.4)"}}
 equations: ["u_t = laplace(u) + where(t < 0.4, 1, 0)*(2 + sin(2*pi*x)) + warm*4*pi^2*sin(2*pi*x)"]
 conditions: [u = 0 on t = 0, dn(u) + u = exact(u) on boundary]
 exact: {{u: warm*(2 + sin(2*pi*x))}}""",
+    "a copper plate on a ceramic block": """
+domain: {x: [0, 1], y: [0, 1], z: [0, 1]}
+define: {k: "where(z < 0.3, 2, 400)", g: cos(pi*x)*cos(pi*y), m: sqrt(2)*pi}
+equations: [div(k*grad(u)) = 0]
+conditions: [u = exact(u) on z = 0, k*dn(u) = exact(k*dn(u)) on z = 1, dn(u) = 0 on boundary where 0 < z < 1]
+exact: {u: "g*(cosh(m*(z - 0.3)) + 100/k*sinh(m*(z - 0.3)))"}""",
+    "two layers that cool together": f"""
+{SQUARE}
+define: {{k: "where(x < 0.5, 1, 4)"}}
+equations: [k*u_t = div(k*grad(u))/10]
+conditions: [u = exact(u) on t = 0, u = exact(u) on boundary]
+exact: {{u: "exp(-1.3*t)*sin(2*y)*(cos(3*(x - 0.5)) + sin(3*(x - 0.5))/k)"}}""",
     "a front of a reaction": f"""
 {SQUARE}
 equations: [u_t = laplace(u)/100 + 6*u*(1 - u)]

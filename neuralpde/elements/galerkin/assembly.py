@@ -15,10 +15,13 @@ from neuralpde.elements.galerkin.batches import Batch
 from neuralpde.elements.galerkin.blocks import BlockMatrix, Pattern
 from neuralpde.elements.galerkin.effort import Effort
 from neuralpde.elements.galerkin.space import Space
-from neuralpde.elements.galerkin.weak_form import Integrand, Trace, WeakForm
+from neuralpde.elements.galerkin.weak_form import Beside, Integrand, Trace, WeakForm
 from neuralpde.language.evaluate import evaluate
 from neuralpde.language.nodes import Bound, Coordinate, Normal
 from neuralpde.timing import work
+
+# A point beside a face is this share of the way to it from its element's middle.
+_NEAR = 1 - 1e-9
 
 Weights = Float[Array, "elements components functions"]
 
@@ -192,6 +195,10 @@ class Operator:
                     return traces[rate, side, axis][:, component]
                 case Coordinate(column):
                     return np.float64(state.time) if column == self.time else batch.points[..., column]
+                case Beside(column, side):
+                    middles = (self.space.mesh.lower + self.space.mesh.upper)[batch.sides[side]] / 2
+                    towards = middles[:, self.space.part.columns.index(column), None]
+                    return towards + _NEAR * (batch.points[..., column] + side * np.sum(batch.shift, axis=-1) - towards)
                 case Normal(column) if batch.normals is not None:
                     return batch.normals[..., column]
                 case Bound():

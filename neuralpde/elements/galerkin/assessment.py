@@ -50,14 +50,14 @@ class Round:
         }
         return cls(**record | solutions)
 
-    def assessed(self, scales: Scales) -> tuple[Assessment, Array]:
+    def assessed(self, statement: Statement) -> tuple[Assessment, Array]:
         """Return the assessment, and how much each component varies."""
         solution, grid, method = self.solution, _grid(self.solution), {"elements": self.method}
-        sizes = _sizes(solution, Grid(grid.points[::8], grid.weights[::8]), scales)
+        sizes = _sizes(solution, Grid(grid.points[::8], grid.weights[::8]), statement.scales)
         if self.coarser is None:
             fault = Fault("unverified", "There was no time for a second solve, which the estimate needs.")
             return Assessment(solution, solution, _unknown(solution.problem), fault, method=method), sizes
-        distances, least = gaps(self.coarser, solution, grid, scales), np.finfo(float).eps
+        distances, least = gaps(self.coarser, solution, grid, statement.original_scales), np.finfo(float).eps
         errors = {name: Gap(*np.maximum(self.share * np.array(each), least)) for name, each in distances.items()}
         return Assessment(solution, self.coarser, errors, method=method, is_extrapolated=True), sizes
 
@@ -71,7 +71,7 @@ class Round:
         for term in scheme.doubtful_conditions:
             points = scatter(term.place, 512)
             misfit = rms(self.solution.evaluate(term.residual, points.coordinates, normals=points.normals))
-            size = row_size(self.solution.problem, term.residual, points, scheme.statement.scales)
+            size = row_size(self.solution.problem, term.residual, points, scheme.statement.original_scales)
             if misfit > max(accept, _UNMET * error) * size:
                 yield Fault(
                     "inconsistent", f"No solution was found: the rest of the problem contradicts '{term.text}'."

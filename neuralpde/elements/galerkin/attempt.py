@@ -15,9 +15,7 @@ from neuralpde.elements.galerkin.field import Segment, SeparatedField
 from neuralpde.elements.galerkin.space import Cut, Part, Space
 from neuralpde.elements.galerkin.statement import Statement
 from neuralpde.elements.galerkin.weak_form import WeakForm
-from neuralpde.forms.field import Field
 from neuralpde.forms.solution import Solution
-from neuralpde.language.nodes import Jet
 
 # The share of the spare memory that factors may take. Tables have the rest.
 _FACTORS_SHARE = 0.7
@@ -82,5 +80,6 @@ def steady_field(space: Space, weights: Weights) -> SeparatedField:
     return SeparatedField((segment_of(space, weights[:, :, None], np.zeros(0), np.zeros((0, 0, 1))),), None)
 
 
-def values_of(field: Field, components: int, points: Array) -> Float[Array, "components points"]:
-    return np.array(list(field.jets(points, [Jet(each) for each in range(components)]).values()))
+def values_of(solution: Solution, points: Array) -> Float[Array, "components points"]:
+    parts = (part for unknown in solution.problem.unknowns for part in unknown.parts)
+    return np.array([solution.evaluate(part.value, points) for part in parts])

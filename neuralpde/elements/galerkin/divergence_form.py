@@ -117,8 +117,18 @@ def _require_quasilinear(statement: Statement) -> None:
             if expression not in statement.equations or any(each.along for each in nodes.leaves(coefficient, Jet)):
                 raise NoWeakForm("a second derivative is in a condition, or its coefficient holds derivatives")
             jumps = coefficient.atoms(sympy.Piecewise, sympy.sign, sympy.Heaviside, sympy.floor)
-            read = {node.column for each in jumps for node in nodes.leaves(each, Coordinate)}
-            if read - {statement.time} or any(nodes.leaves(each, Jet) for jump in jumps for each in switches(jump)):
+            read = {leaf.node for jump in jumps for each in switches(jump) for leaf in each.atoms(Leaf)}
+            # Only between materials is it known that the flux is what stays continuous.
+            allowed = {
+                Coordinate(each)
+                for each in (statement.time, *statement.space * statement.has_materials)
+                if each is not None
+            }
+            if (
+                read - allowed
+                or (statement.has_materials and jet.along[0] != jet.along[1])
+                or any(each.func == sympy.floor for each in jumps)
+            ):
                 raise NoWeakForm("the coefficient of a second derivative jumps")
 
 

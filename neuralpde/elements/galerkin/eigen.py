@@ -100,5 +100,5 @@ def _misfit(attempt: Attempt, operator: Operator, mode: Weights) -> float:
 def _usual_sign(operator: Operator, mode: Weights, earlier: Solution | None) -> float:
     """Agree with an earlier answer, or else make the mode's largest mean on an element positive."""
     if earlier:
-        return float(np.copysign(1, np.vdot(mode, operator.project(partial(values_of, earlier.field, mode.shape[1])))))
+        return float(np.copysign(1, np.vdot(mode, operator.project(partial(values_of, earlier)))))
     return float(np.copysign(1, mode[..., 0].flat[np.abs(mode[..., 0]).argmax()]))

@@ -92,16 +92,20 @@ class Segment(Mesh):
 
 @dataclass(frozen=True)
 class SeparatedField:
-    """Segments in order of time. `time` is its column, or None for a steady field."""
+    """Segments in order of time. `time` is its column, or None for a steady field.
+
+    Where materials share a component, `aliases` has the one that is held for each that can be asked for.
+    """
 
     segments: tuple[Segment, ...]
     time: int | None
+    aliases: tuple[int, ...] | None = None
 
     def jets(self, points: Array, wanted: Sequence[Jet], xp: Namespace = np) -> Jets:
         space = [column for column in range(points.shape[1]) if column != self.time]
         keys = [
             (
-                jet.component,
+                self.aliases[jet.component] if self.aliases else jet.component,
                 sum(each == self.time for each in jet.along),
                 tuple(space.index(each) for each in jet.along if each != self.time),
             )
@@ -143,11 +147,18 @@ class SeparatedField:
         return edges
 
     def save(self) -> Record:
-        return {"kind": "separated", "time": self.time, "segments": [each.save() for each in self.segments]}
+        return {
+            "kind": "separated",
+            "time": self.time,
+            "aliases": self.aliases,
+            "segments": [each.save() for each in self.segments],
+        }
 
     @classmethod
     def load(cls, record: Record) -> "SeparatedField":
-        return cls(tuple(map(Segment.load, record["segments"])), record["time"])
+        return cls(
+            tuple(map(Segment.load, record["segments"])), record["time"], record["aliases"] and tuple(record["aliases"])
+        )
 
     def _with_time(self, corners: Array, instant: Array) -> Array:
         return corners if self.time is None else np.insert(corners, self.time, instant[0], axis=1)

@@ -46,7 +46,7 @@ class InteriorPenalty:
         form = self.weak.form
         carried = {each.wall.term.text for each in form.values if each.component not in form.diffusive}
         texts = carried | {pin.text for pin in self.statement.pins}
-        return [term for term in self.statement.problem.terms if term.kind == "condition" and term.text in texts]
+        return [term for term in self.statement.original.terms if term.kind == "condition" and term.text in texts]
 
     def first_plan(self, sight: Sight) -> Record:
         return Plan.first(self.part, sight, self.statement.duration, self.statement.scales.sizes).save()

@@ -72,7 +72,7 @@ class Rounds:
         self.steps, self.reported = state["steps"], state["reported"]
         if state["best"]:
             self.best = Round.load(self.request.problem, state["best"])
-            self.found = self.best.assessed(self.statement.scales)[0]
+            self.found = self.best.assessed(self.statement)[0]
         return state["plan"]
 
     def _round(self, plan: Record) -> Generator[Progress, None, Record | None]:
@@ -84,7 +84,7 @@ class Rounds:
         coarser, effort = solved.coarser or (self.best.solution if self.best else None), self.effort.seconds - spent
         self.best = Round(solved.solution, coarser, solved.method, solved.share, solved.many_solutions, effort)
         with clock.phase("estimate"):
-            self.found, sizes = self.best.assessed(self.statement.scales)
+            self.found, sizes = self.best.assessed(self.statement)
             shortfall = self._shortfall(self.found)
         is_met = shortfall <= 1
         # A repeated eigenvalue's modes mix anew on each mesh, so they never converge.
@@ -145,10 +145,9 @@ class Rounds:
             return self.best.solution
         if self.last.so_far:
             return self.last.so_far()
-        domain, offsets = self.request.problem.domain, self.statement.scales.offsets
-        return self.statement.solution(
-            ElementField.constant(domain, domain.lower[None], domain.upper[None], offsets, 1)
-        )
+        domain, offsets = self.request.problem.domain, self.request.scales.offsets
+        flat = ElementField.constant(domain, domain.lower[None], domain.upper[None], offsets, 1)
+        return Solution(self.request.problem, flat, self.request.scales.constants)
 
     def _shortfall(self, found: Assessment) -> float:
         """Return how many times too large the error of the field, or of an output, is."""

@@ -10,7 +10,8 @@ import sympy
 
 from neuralpde.arrays import Array
 from neuralpde.elements.eigenmodes import normalisation_of
-from neuralpde.forms.field import Field
+from neuralpde.elements.galerkin.field import SeparatedField
+from neuralpde.elements.galerkin.materials import merged
 from neuralpde.forms.scales import Scales, jet_size
 from neuralpde.forms.solution import Solution
 from neuralpde.forms.swept import swept_bands, swept_peaks
@@ -52,11 +53,14 @@ class Statement:
     """Time is the time that has passed since `origin`, which for a `direction` of -1 runs against the user's.
 
     `starts` has the value at the start of each component and of its rates, by jet. `pins` hold at single points.
+    `problem` is the `original` with its materials merged, and `aliases` has its component for each of the original's.
     An eigenvalue problem has a `normalisation`, which sets the amplitude of its mode.
     """
 
     problem: Problem
     scales: Scales
+    original: Problem
+    aliases: tuple[int, ...]
     equations: tuple[sympy.Expr, ...]
     walls: tuple[WallCondition, ...]
     pins: tuple[Term, ...]
@@ -78,8 +82,19 @@ class Statement:
         domain = self.problem.domain
         return 0.0 if self.time is None else float((domain.upper - domain.lower)[self.time])
 
-    def solution(self, field: Field, constants: Array | None = None) -> Solution:
-        return Solution(self.problem, field, self.scales.constants if constants is None else constants)
+    @property
+    def has_materials(self) -> bool:
+        return self.problem is not self.original
+
+    @property
+    def original_scales(self) -> Scales:
+        return replace(
+            self.scales, offsets=self.scales.offsets[list(self.aliases)], sizes=self.scales.sizes[list(self.aliases)]
+        )
+
+    def solution(self, field: SeparatedField, constants: Array | None = None) -> Solution:
+        aliased = replace(field, aliases=self.aliases)
+        return Solution(self.original, aliased, self.scales.constants if constants is None else constants)
 
     def rate(self, component: int, order: int) -> Jet:
         """Return a component's derivative in time."""
@@ -117,8 +132,11 @@ class Statement:
         return gains
 
 
-def read_statement(problem: Problem, scales: Scales) -> Statement:
+def read_statement(original: Problem, scales: Scales) -> Statement:
     """Sort a problem's terms. Raise `NoWeakForm` if it is of another kind."""
+    if (found := merged(original, scales)) is None or (found[0] is not original and original.constants):
+        raise NoWeakForm("its materials meet on curved faces, or by more than a value and a plain flux")
+    problem, scales, aliases = found
     normalisation = normalisation_of(problem)
     _require_plain(problem, normalisation)
     time = problem.domain.time
@@ -136,6 +154,8 @@ def read_statement(problem: Problem, scales: Scales) -> Statement:
     statement = Statement(
         problem,
         scales,
+        original,
+        aliases,
         equations=tuple(elapsed(term.residual) for term in problem.terms if term.kind == "equation"),
         walls=tuple(wall for term in later if term.place.codimension == 1 for wall in _on_each_patch(term, time)),
         pins=tuple(term for term in later if term.place.codimension > 1),
@@ -184,9 +204,7 @@ def _require_plain(problem: Problem, normalisation: Term | None) -> None:
         "it has integrals, fractional derivatives or values at other points": any(
             every_node(term.residual, nodes.NONLOCAL) for term in problem.terms if term is not normalisation
         ),
-        "it has several materials, or equations for parts of the region": any(
-            term.place is not problem.inside for term in equations
-        ),
+        "it has equations for parts of the region": any(term.place is not problem.inside for term in equations),
         "an unknown lacks some of the variables": any(each.of is not None for each in problem.components),
         "its equations are not as many as its unknowns": len(equations) != len(problem.components),
         "its conditions seem too few": problem.shortages,

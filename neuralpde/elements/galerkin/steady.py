@@ -34,7 +34,7 @@ def solve_steady(attempt: Attempt, mesh: Mesh, earlier: Solution | None) -> Gene
         weights = np.zeros(operator.shape)
         weights[..., 0] = np.outer(np.sqrt(operator.space.volumes), offsets)
     elif earlier:
-        weights = operator.project(partial(values_of, earlier.field, len(components)))
+        weights = operator.project(partial(values_of, earlier))
     else:
         guesses = [
             sympy.Float(offset) if each.guess is None else each.guess

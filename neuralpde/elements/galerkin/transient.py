@@ -8,7 +8,7 @@ import sympy
 
 from neuralpde.arrays import Array
 from neuralpde.elements.galerkin.assembly import Operator, Weights
-from neuralpde.elements.galerkin.attempt import Attempt, Result, segment_of, steady_field, values_of
+from neuralpde.elements.galerkin.attempt import Attempt, Result, segment_of, steady_field
 from neuralpde.elements.galerkin.field import SeparatedField
 from neuralpde.elements.galerkin.marching import StepControl
 from neuralpde.elements.galerkin.plan import Window
@@ -19,7 +19,7 @@ from neuralpde.elements.galerkin.space import Space
 from neuralpde.elements.galerkin.trajectory import Trajectory
 from neuralpde.forms.solution import Solution
 from neuralpde.language.evaluate import at_points
-from neuralpde.language.nodes import Coordinate, Leaf
+from neuralpde.language.nodes import Coordinate, Jet, Leaf
 
 # The first step, and that after a jump in the data, is this many tolerances of the whole interval.
 _FIRST_STEP = 30.0
@@ -84,7 +84,8 @@ class Transient:
         """Project the state onto the next window's mesh."""
         stacked, columns = np.concatenate(self.rates, axis=1), self.attempt.part.columns
         held = steady_field(self.spaces[-1], stacked)
-        moved = operator.project(lambda points: values_of(held, stacked.shape[1], points[:, columns]))
+        rows = [Jet(each) for each in range(stacked.shape[1])]
+        moved = operator.project(lambda points: np.array(list(held.jets(points[:, columns], rows).values())))
         return np.split(moved, len(self.rates), axis=1)
 
     def _so_far(self) -> Solution:

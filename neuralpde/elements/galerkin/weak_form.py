@@ -43,6 +43,14 @@ class Trace:
     side: int = 0
 
 
+@dataclass(frozen=True)
+class Beside:
+    """A coordinate just off a face, on one side, for a coefficient that may jump there."""
+
+    column: int
+    side: int
+
+
 Slopes = dict[tuple[Trace, Trace], sympy.Expr]
 
 
@@ -77,7 +85,9 @@ class Integrand:
     @property
     def is_uniform(self) -> bool:
         """Whether it is the same matrix wherever the element lies."""
-        return not (self.load or self.varying or any(nodes.leaves(each, Coordinate) for each in self.fixed.values()))
+        return not (
+            self.load or self.varying or any(nodes.leaves(each, (Coordinate, Beside)) for each in self.fixed.values())
+        )
 
     @cached_property
     def varying_slopes(self) -> Slopes:
@@ -129,14 +139,15 @@ class WeakForm:
 
 def weak_form(form: DivergenceForm) -> WeakForm:
     builder = _Builder(form)
-    faces = tuple(map(builder.face, range(len(form.statement.space))))
+    faces = tuple(_Builder(form, column).face(axis) for axis, column in enumerate(form.statement.space))
     return WeakForm(
         form, builder.volume(), faces, builder.walls(), tuple((each, builder.pin(each)) for each in form.statement.pins)
     )
 
 
 class _Builder:
-    def __init__(self, form: DivergenceForm) -> None:
+    def __init__(self, form: DivergenceForm, across: int | None = None) -> None:
+        self._across = across
         self.form, self.space, self.time = form, form.statement.space, form.statement.time
         self.components = range(len(form.sources))
 
@@ -221,10 +232,19 @@ class _Builder:
         return total
 
     def _on_side(self, expression: sympy.Expr, side: int = 0) -> sympy.Expr:
-        return self._traced(expression, lambda jet: Leaf(self._trace(jet, side)))
+        return self._beside(self._traced(expression, lambda jet: Leaf(self._trace(jet, side))), side)
 
     def _mean(self, expression: sympy.Expr) -> sympy.Expr:
-        return self._traced(expression, lambda jet: (Leaf(self._trace(jet, 0)) + Leaf(self._trace(jet, 1))) / 2)
+        mean = self._traced(expression, lambda jet: (Leaf(self._trace(jet, 0)) + Leaf(self._trace(jet, 1))) / 2)
+        before, after = (self._beside(mean, side) for side in (0, 1))
+        return mean if before == after else (before + after) / 2
+
+    def _beside(self, expression: sympy.Expr, side: int) -> sympy.Expr:
+        """On a face, take each test of the coordinate across it on one side."""
+        if self._across is None:
+            return expression
+        moved = {Leaf(Coordinate(self._across)): Leaf(Beside(self._across, side))}
+        return expression.xreplace({test: test.xreplace(moved) for test in expression.atoms(sympy.Rel)})
 
     def _traced(self, expression: sympy.Expr, value: Callable[[Jet], sympy.Expr]) -> sympy.Expr:
         expression = sympy.sympify(expression)
