@@ -11,6 +11,9 @@ from neuralpde.elements.tabulation import Slab, Tabulation
 from neuralpde.language.evaluate import at_points
 from neuralpde.language.nodes import Jet
 
+# Above this ratio, rounding may limit it, so the change is refined once.
+_BLURRED = 1e8
+
 
 class SingularMode(NamedTuple):
     """A change v of unit relative size, and `ratio` = ‖v‖ / ‖J v‖.
@@ -40,15 +43,26 @@ def smallest_singular_mode(system: System, factor: Factor, constant_sizes: Array
         weights, constants = system.unpack(vector)
         return np.array(list(tabulation.jets(weights).values())) * per_size, constants / constant_sizes
 
+    def normalised(scaled: Array) -> tuple[Array, Array, Array]:
+        profile, constants = profile_of(matrix.unscale(scaled))
+        norm = np.sqrt(np.sum(profile**2 * points.weights) + constants @ constants)
+        return scaled / norm, profile / norm, constants / norm
+
+    def mode_of(scaled: Array, profile: Array, constants: Array) -> SingularMode:
+        ratio = 1 / max(float(np.linalg.norm(matrix.apply(scaled))), np.finfo(float).eps ** 2)
+        return SingularMode(ratio, matrix.unscale(scaled), points.coordinates, np.abs(profile), np.abs(constants))
+
     generator = np.random.default_rng(0)
     profile, constants = generator.normal(size=held.shape), np.ones(len(constant_sizes))
     for _ in range(iterations):
         pull, weighted = np.zeros(system.slab.active.weights.shape), profile * per_size * points.weights
         for element, rows, functions in tabulation.segments():
             pull[element] = weighted[:, rows] @ functions[()].T
-        scaled = factor.solve(matrix.scale_gradient(np.concatenate([pull.ravel(), constants / constant_sizes])))
-        profile, constants = profile_of(matrix.unscale(scaled))
-        norm = np.sqrt(np.sum(profile**2 * points.weights) + constants @ constants)
-        scaled, profile, constants = scaled / norm, profile / norm, constants / norm
-    ratio = 1 / max(float(np.linalg.norm(matrix.apply(scaled))), np.finfo(float).eps ** 2)
-    return SingularMode(ratio, matrix.unscale(scaled), points.coordinates, np.abs(profile), np.abs(constants))
+        gradient = matrix.scale_gradient(np.concatenate([pull.ravel(), constants / constant_sizes]))
+        scaled, profile, constants = normalised(factor.solve(gradient))
+    found = mode_of(scaled, profile, constants)
+    if found.ratio < _BLURRED:
+        return found
+    # The factor's rounding leaves a trace of other changes in a free one, which would pass for a settled ratio.
+    refined = mode_of(*normalised(scaled + factor.step(matrix.apply(scaled))[0]))
+    return refined if refined.ratio > found.ratio else found

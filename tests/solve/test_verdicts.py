@@ -131,3 +131,10 @@ def test_check_tests_the_closed_form():
     assert any(
         "does not satisfy 'u(0, x) = sin(x)/2'" in each for each in check(example("printed_wave_sine").problem).warnings
     )
+
+
+@pytest.mark.parametrize("walls", ["", "psi(0) = 0, "])
+@pytest.mark.parametrize("guess", [1, 3])
+def test_an_eigenvalue_problem_that_lacks_a_wall_is_undetermined(walls, guess):
+    conditions = f"pde.conditions=[{walls}'integral(psi(s)*abs(psi(s)), s, 0, 1) = 1']"
+    assert finish(solve(example("particle_in_a_box", conditions, f"pde.fit.E={guess}"))).verdict == "undetermined"
