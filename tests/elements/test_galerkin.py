@@ -208,3 +208,50 @@ equations: [laplace(u) + k*u = 0]
 conditions: [u = 0 on boundary, "u({point}) = -3"]"""
     outcome = solved(text, stop={"error": 5e-2}, accept=5e-2)
     assert outcome.verdict == verdict and outcome.solution.fitted()["k"] == pytest.approx(value * np.pi**2, rel=2e-3)
+
+
+def behind_a_slit(width):
+    return solved(
+        f"""
+{SQUARE}
+shapes: {{slit: {{polygon: {{vertices: [[0.4, -0.1], [{0.4 + width}, -0.1], [{0.6 + width}, 1.1], [0.6, 1.1]]}}}}}}
+region: domain - slit
+equations: [u_t = laplace(u)]
+conditions: [u = 0 on t = 0, u = t^2 on x = 0, dn(u) = 0 on boundary where x > 0]
+outputs: {{before: "u(1, 0.48, 0.5)", beyond: "1 + u(1, 0.6, 0.5)"}}""",
+        stop={"error": 5e-2},
+        accept=5e-2,
+    )
+
+
+def test_heat_does_not_cross_a_thin_slanted_slit():
+    outputs = behind_a_slit(0.04).outputs
+    assert outputs["before"] > 0.5 and outputs["beyond"] == pytest.approx(1, abs=1e-6)
+
+
+def test_a_slit_too_thin_for_the_elements_is_not_called_solved():
+    assert behind_a_slit(1e-4).verdict == "unverified"
+
+
+def test_a_layer_far_thinner_than_the_first_elements_is_found():
+    outcome = solved(
+        """
+domain: {t: [0, 1], x: [0, 1], y: [0, 1]}
+equations: [u_t + u_x = 1e-5*laplace(u)]
+conditions: [u = exact(u) on t = 0, u = exact(u) on x = 0, u = 0 on x = 1, dn(u) = 0 on y = 0 or y = 1]
+outputs: {flux: "-1e-5*u_x(0.5, 1, 0.5)/(2 + sin(0.5))"}
+exact: {u: (2 + sin(x - t))*(1 - exp((x - 1)/1e-5))}""",
+        stop={"error": 1e-2},
+        accept=1e-2,
+    )
+    assert outcome.outputs["flux"] == pytest.approx(1, rel=1e-2)
+
+
+@pytest.mark.parametrize("wall", ["dn(u)", "dn(u) + 1e-9*u"], ids=["series", "mesh"])
+def test_a_tiny_seed_grows_at_its_own_rate(wall):
+    outcome = solved(f"""
+domain: {{t: [0, 40], x: [0, 1], y: [0, 1]}}
+equations: [u_t = laplace(u) + u*(1 - u)]
+conditions: [u = 1e-13 on t = 0, {wall} = 0 on boundary]
+exact: {{u: 1/(1 + 1e13*exp(-t))}}""")
+    assert score(outcome.solution)["u"].relative_l2 < 2e-3

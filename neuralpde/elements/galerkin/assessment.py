@@ -38,6 +38,7 @@ class Round:
     method: Record
     share: float
     many_solutions: str
+    unmet: str
     effort: float
 
     def save(self) -> Record:
@@ -65,6 +66,8 @@ class Round:
         """Find what the difference of two answers cannot show."""
         if self.many_solutions:
             yield Fault("undetermined", f"The problem has many solutions: {self.many_solutions}.")
+        if self.unmet:
+            yield Fault("unverified", f"'{self.unmet}' makes a layer that is too thin for the elements to follow.")
         if term := term_with_pole(self.solution):
             yield Fault("unverified", f"The solution passes through a pole of '{term.text}'.")
         # A weak form lets a condition go unmet where the equations leave no room for it, as at an outflow.

@@ -1,6 +1,6 @@
 """One round on a mesh of elements: a solve, and a second one two degrees lower to compare it with."""
 
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -20,7 +20,10 @@ from neuralpde.elements.galerkin.space import Cut, Part
 from neuralpde.elements.galerkin.steady import solve_steady
 from neuralpde.elements.galerkin.transient import Transient
 from neuralpde.elements.galerkin.weak_form import WeakForm
+from neuralpde.forms.scales import row_size
 from neuralpde.forms.solution import Solution
+from neuralpde.geometry.place import Points, scatter
+from neuralpde.geometry.rules import join, select
 from neuralpde.problem.model import Term
 
 # The error is at least this share of the distance from the comparison, and this many times the decay of the weights.
@@ -29,6 +32,8 @@ _LEAST_SHARE, _DECAY_FACTOR = 0.35, 2.5
 _COMPARED_DEGREES, _COMPARED_TOLERANCE = 2, 6.0
 # Copies of the matrix that a solve holds.
 _MATRIX_COPIES = 3.0
+# A value is unmet if it is off by this share of the solution's size, at this share of so many points of its wall.
+_FAR, _MUCH_OF_A_WALL, _WALL_POINTS = 0.02, 0.03, 1024
 # Two eigenvalues are the same if they agree to this share.
 _SAME_EIGENVALUE = 1e-7
 
@@ -70,12 +75,24 @@ class InteriorPenalty:
         if self.statement.time is not None:
             method |= {"windows": len(plan.windows), "time_steps": fine.steps, "tolerance": plan.tolerance}
 
+        layers = dict(self._layers(fine.solution))
+
         def following(sizes: Array, error: float, wanted: float) -> Record:
+            if layers:
+                return plan.with_layers(self.part, join(list(layers.values()), len(self.part.domain.axes))).save()
             return plan.following(self.part, sight, partial(self._signs, fine, sizes), sizes, error, wanted).save()
 
         decay = plan.signs(partial(self._signs, fine, plan.sizes)).typical_decay
         share = float(np.clip(_DECAY_FACTOR * decay, _LEAST_SHARE, 1.0))
-        return Solved(fine.solution, coarse.solution, method, following, share, _many_solutions(fine, coarse))
+        return Solved(
+            fine.solution,
+            coarse.solution,
+            method,
+            following,
+            share,
+            _many_solutions(fine, coarse),
+            min(layers, default=""),
+        )
 
     def _solve(
         self, attempt: Attempt, plan: Plan, sight: Sight, earlier: Solution | None
@@ -84,6 +101,17 @@ class InteriorPenalty:
             return Transient(attempt, sight).solve(plan.windows)
         solve = solve_eigenproblem if self.statement.normalisation else solve_steady
         return solve(attempt, plan.windows[0].mesh, earlier)
+
+    def _layers(self, solution: Solution) -> Iterator[tuple[str, Points]]:
+        """Yield the given values that are far from met, and where. A weak form ignores a layer that is thin enough."""
+        form, scales = self.weak.form, self.statement.original_scales
+        texts = {each.wall.term.text for each in form.values if each.component in form.diffusive}
+        for term in (each for each in self.statement.original.terms if each.kind == "condition" and each.text in texts):
+            points = scatter(term.place, _WALL_POINTS)
+            misfits = solution.evaluate(term.residual, points.coordinates, normals=points.normals)
+            far = np.abs(misfits) > _FAR * row_size(solution.problem, term.residual, points, scales)
+            if far.mean() > _MUCH_OF_A_WALL:
+                yield term.text, select(points, far)
 
     def _signs(self, result: Result, sizes: Array, window: int, start: float, end: float) -> Signs:
         space = result.spaces[window]

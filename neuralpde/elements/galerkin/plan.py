@@ -4,7 +4,7 @@ In time, the interval is divided into windows, each with its own mesh, so that t
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -13,9 +13,10 @@ import numpy as np
 from neuralpde.arrays import Array, Record
 from neuralpde.elements.boxes import Mesh
 from neuralpde.elements.field import basis_of
-from neuralpde.elements.galerkin.refinement import Refinement, Signs, first_mesh, split_while
+from neuralpde.elements.galerkin.refinement import Refinement, Signs, first_mesh, split, split_while
 from neuralpde.elements.galerkin.sight import Sight
 from neuralpde.elements.galerkin.space import Part
+from neuralpde.geometry.place import Points
 
 # By the dimension of space: the first degree and the highest. Beyond that, cut elements lose digits to rounding.
 _DEGREES = {2: (5, 12), 3: (4, 12)}
@@ -35,6 +36,8 @@ _TIGHTENING = 0.2
 _WORTH_A_WINDOW, _MOST_WINDOWS, _MOST_PIECES = 0.7, 32, 4
 # An element may be this many times as wide as a box that sees a narrow source.
 _SLACK = 1.5
+# Towards a layer, elements are halved this often in a round, along each axis that has this much of the normal.
+_LAYER_HALVINGS, _FACING = 3, 0.1
 
 
 class Window(NamedTuple):
@@ -97,6 +100,18 @@ class Plan:
         tolerance = min(self.tolerance * float(np.clip(2 * in_space, _TIGHTENING, 1.0)), _STEP_SHARE * error / 2**rise)
         promised = error / _GAIN_OF_A_DEGREE**rise if rise else 0.0
         return Plan(self.degree + rise, max(tolerance, _LEAST_TOLERANCE), sizes, windows, promised)
+
+    def with_layers(self, part: Part, walls: Points) -> "Plan":
+        """Return the plan with its elements at some points of the walls halved several times, across the wall."""
+
+        def graded(mesh: Mesh) -> Mesh:
+            for _ in range(_LAYER_HALVINGS):
+                along, elements = np.zeros(mesh.lower.shape, bool), mesh.locate(walls.coordinates[:, part.columns])
+                np.logical_or.at(along, elements, np.abs(walls.normals[:, part.columns]) > _FACING)
+                mesh = split(part, mesh, along)
+            return mesh
+
+        return replace(self, windows=[each._replace(mesh=graded(each.mesh)) for each in self.windows], promised=0.0)
 
     def save(self) -> Record:
         # Factoring grows a little faster than the matrix does, and the steps with a root of the accuracy.

@@ -59,6 +59,8 @@ def split_while(part: Part, mesh: Mesh, marks: Callable[[Mesh], Bool[Array, "ele
 
 def split(part: Part, mesh: Mesh, along: Bool[Array, "elements axes"]) -> Mesh:
     marked = along.any(axis=1)
+    if not marked.any():
+        return mesh
     new = part.mesh(*halved(mesh.lower[marked], mesh.upper[marked], along[marked])[:2])
     return Mesh(
         np.vstack([mesh.lower[~marked], new.lower]),

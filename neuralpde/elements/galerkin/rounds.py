@@ -82,18 +82,22 @@ class Rounds:
         solved = yield from self._solve(plan)
         self.effort.seconds += _ASSESSING
         coarser, effort = solved.coarser or (self.best.solution if self.best else None), self.effort.seconds - spent
-        self.best = Round(solved.solution, coarser, solved.method, solved.share, solved.many_solutions, effort)
+        self.best = Round(
+            solved.solution, coarser, solved.method, solved.share, solved.many_solutions, solved.unmet, effort
+        )
         with clock.phase("estimate"):
             self.found, sizes = self.best.assessed(self.statement)
             shortfall = self._shortfall(self.found)
-        is_met = shortfall <= 1
+        is_met = shortfall <= 1 and not solved.unmet
         # A repeated eigenvalue's modes mix anew on each mesh, so they never converge.
         is_hopeless = solved.many_solutions and self.statement.normalisation
-        if request.enough(self.found) or (request.stop.error and is_met) or is_hopeless:
+        if (request.enough(self.found) and not solved.unmet) or (request.stop.error and is_met) or is_hopeless:
             return None
         self.allowance, self.reported = self.patience.allowance(self._error, before, is_met, self.effort.seconds), 0
         with clock.phase(request.stage):
-            following = solved.following(sizes, self._error, self._error / (_FURTHER if is_met else _AIM * shortfall))
+            following = solved.following(
+                sizes, self._error, self._error / (_FURTHER if is_met else _AIM * max(shortfall, 1))
+            )
             if is_met and following["price"] / plan["price"] * effort > self.allowance:
                 following = solved.following(sizes, self._error, self._error / _AIM)
         growth = following["price"] / plan["price"]

@@ -11,6 +11,7 @@ import numpy as np
 
 from neuralpde.elements.galerkin.assembly import Operator, State, Weights
 from neuralpde.elements.galerkin.attempt import Attempt
+from neuralpde.elements.galerkin.growth import RESTING, Growth
 from neuralpde.elements.galerkin.linear import Solver
 from neuralpde.elements.galerkin.marching import outgrown
 from neuralpde.elements.galerkin.probe import require_regular
@@ -72,6 +73,7 @@ class RungeKutta:
         self._unit, self._first = sizes * np.sqrt(operator.space.volumes.sum()), rates[0]
         self._weights = self.evolves / self._unit
         self._solver: Solver | None = None
+        self._growth = Growth(form.statement)
         self._length, self._contraction, self._wasted, self._step_effort = 0.0, 1.0, 0.0, 0.0
         self._is_starting, self._is_first = is_starting, True
         self._history = [] if is_starting else [(interval[0], rates[1])]
@@ -102,7 +104,13 @@ class RungeKutta:
             length * sum(w * stage[order] for w, stage in zip(weights, stages, strict=True) if w)
             for order in range(1, len(self.rates))
         ]
-        return self._norm(self._filtered(errors)) / tolerance
+        error = self._norm(self._filtered(errors)) / tolerance
+        if self._growth.applies and self._norm(stages[-1][0] - self.rates[0]) < RESTING * tolerance:
+            space = self.operator.space
+            means = self.rates[0][..., 0].T / np.sqrt(space.volumes)
+            seeds = self._growth.error(self._within(time + length), length, (space.lower + space.upper) / 2, means)
+            error = max(error, seeds / self.tolerance)
+        return error
 
     def accept(self, time: float) -> None:
         if self._is_first:

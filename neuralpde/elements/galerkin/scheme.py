@@ -28,6 +28,7 @@ class Solved(NamedTuple):
     `following` gives the next round's plan from the components' sizes, the estimated error, and the one wanted.
     `share` is the error of `solution` over its distance from the coarser answer.
     `many_solutions` says why there are others, if the round found that.
+    `unmet` is a condition that is not met yet, because of a layer at its wall that is thinner than the elements.
     """
 
     solution: Solution
@@ -36,6 +37,7 @@ class Solved(NamedTuple):
     following: Callable[[Array, float, float], Record]
     share: float
     many_solutions: str = ""
+    unmet: str = ""
 
 
 class Scheme(Protocol):

@@ -13,6 +13,7 @@ from neuralpde.arrays import Array
 from neuralpde.elements.galerkin.effort import Effort
 from neuralpde.elements.galerkin.exponential import Propagator, apply
 from neuralpde.elements.galerkin.field import Segment, SeparatedField
+from neuralpde.elements.galerkin.growth import RESTING, Growth
 from neuralpde.elements.galerkin.marching import outgrown
 from neuralpde.elements.galerkin.scheme import TooLarge
 from neuralpde.elements.galerkin.semilinear import Semilinear, derivative
@@ -30,6 +31,8 @@ from neuralpde.timing import work
 _TAIL, _SAVED = 4.0, 1.0
 # An axis gains this many times its points.
 _GROWTH = 1.25
+# Growth is looked for at this many points.
+_SEED_POINTS = 100
 # Aliasing is measured once in this many steps.
 _CHECK_EVERY = 8
 # By the dimension of space, the degree of the polynomials that are saved. Single precision is enough above this error.
@@ -80,6 +83,7 @@ class SeriesIntegrator:
         self.driven = [row for row, each in enumerate(equations.rest) if each != 0]
         self.attempts, self.rest = 0, Tape(equations.rest[row] for row in self.driven)
         self.interval = (0.0, self.statement.duration)
+        self.growth = Growth(self.statement)
         self.segments: list[Segment] = []
         self.trajectory = Trajectory(_SAVED * tolerance / 4, effort)
         self.recent: deque[tuple[float, Array]] = deque(maxlen=STENCIL)
@@ -122,6 +126,8 @@ class SeriesIntegrator:
         )
         self.trial = state, forcing
         ratio = max(self._error_norm(error, length) / self.tolerance, self._interpolation_error(time + length, state))
+        if self.driven and self.growth.applies and self._norm(state - self.state) < RESTING * self.tolerance:
+            ratio = max(ratio, self._seed_error(time + length, length) / self.tolerance)
         if ratio <= 1 and (larger := self._larger(state[: self.components], self._aliasing(time + length, length))):
             self._enlarge(larger, time)
             return self.attempt(time, length)
@@ -170,6 +176,15 @@ class SeriesIntegrator:
         return [
             self._error_norm(apply(self.propagator.whole[1], _CHECK_EVERY * length * each), length) for each in changes
         ]
+
+    def _seed_error(self, time: float, length: float) -> float:
+        chosen = np.random.default_rng(0).integers(self.waves.counts, size=(_SEED_POINTS, len(self.waves.counts))).T
+        points = np.column_stack([each.ravel()[at] for each, at in zip(self.waves.points, chosen, strict=True)])
+        values = (
+            self.waves.values(self.state)[(slice(None), *chosen)] * self.sizes[:, None]
+            + self.equations.offsets[:, None]
+        )
+        return self.growth.error(min(time, self.interval[1] * (1 - 1e-12)), length, points, values)
 
     def _error_norm(self, error: Array, length: float) -> float:
         return self._norm(error[: self.components]) + length * self._norm(error[self.components :])

@@ -7,6 +7,7 @@ from jaxtyping import Float
 
 from neuralpde.arrays import Array
 from neuralpde.elements.boxes import halved
+from neuralpde.elements.galerkin.gaps import thin_gaps
 from neuralpde.elements.galerkin.marching import Pulses
 from neuralpde.elements.galerkin.statement import Statement
 from neuralpde.forms.structure import Structure
@@ -47,7 +48,10 @@ class Sight:
             seen.append((lower[~hides], upper[~hides]))
             lower, upper, _ = halved(lower[hides], upper[hides], along[hides])
         too_many = "The data have more narrow features than the elements can follow."
-        unseen = structure.unlisted or too_many * bool(structure.sources and len(lower))
+        gaps = thin_gaps(statement)
+        too_thin = "The region has a slanted or curved gap that is too thin for the elements to tell its sides apart."
+        unseen = structure.unlisted or too_many * bool(structure.sources and len(lower)) or too_thin * (gaps is None)
+        seen += [gaps] if gaps else []
         lower, upper = map(np.vstack, zip(*seen, strict=True))
         instants, times = np.zeros(2), np.zeros((2, len(lower)))
         if statement.time is not None:

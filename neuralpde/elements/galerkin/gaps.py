@@ -1,0 +1,64 @@
+"""Find the long, thin gaps in a region. An element has one polynomial, so one that spans a gap would join its sides."""
+
+from typing import cast
+
+import numpy as np
+
+from neuralpde.arrays import Array
+from neuralpde.elements.galerkin.statement import Statement, area_of
+from neuralpde.geometry.patchwork import Patchwork
+from neuralpde.geometry.place import scatter
+from neuralpde.geometry.region import Region
+
+# Gaps are looked for from this many points of the boundary. One that is found is traced with the second number.
+_SEARCH_POINTS, _TRACE_POINTS = 2048, 65536
+# The widths that are tried, as halvings of the domain's size, and the bisections that follow.
+_HALVINGS, _BISECTIONS = (3, 30), 4
+# A gap counts if it is this many times as long as wide, and has this share of the points. An element that spans a
+# small hole or the tip of a notch joins only what is joined nearby, and ordinary refinement deals with that.
+_ASPECT, _LEAST_SHARE = 8.0, 1 / 256
+# Boxes are this many times narrower than the gap needs, as an element may be that much wider than its box.
+_MARGIN = 1.5
+_MOST_ELEMENTS = 3000
+
+
+def thin_gaps(statement: Statement) -> tuple[Array, Array] | None:
+    """Return boxes along each gap that are too small to span it, or None if there would be too many."""
+    domain = statement.problem.domain
+    boundary = cast(Patchwork, Region(domain, cast(Patchwork, statement.problem.inside).solid).boundary())
+    if not any(patch.surface for patch in boundary.patches):
+        return domain.lower[None][:0], domain.upper[None][:0]
+    points, widths, elements = _walls_of_gaps(statement, boundary, _SEARCH_POINTS)
+    if elements > _MOST_ELEMENTS:
+        return None
+    if len(points):
+        points, widths, _ = _walls_of_gaps(statement, boundary, _TRACE_POINTS)
+    is_space, half = np.isin(np.arange(len(domain.axes)), statement.space), widths[:, None] / _MARGIN / 2
+    return np.where(is_space, points - half, domain.lower), np.where(is_space, points + half, domain.upper)
+
+
+def _walls_of_gaps(statement: Statement, boundary: Patchwork, count: int) -> tuple[Array, Array, float]:
+    """Return points on the walls of gaps, the widest element that cannot span each, and about how many that makes."""
+    domain, solid = statement.problem.domain, cast(Patchwork, statement.problem.inside).solid
+    points, normals, _ = scatter(boundary, count)
+    each_area = sum(area_of(boundary, index) for index in range(len(boundary.patches))) / len(points)
+    dimension, longest = len(statement.space), np.max((domain.upper - domain.lower)[list(statement.space)])
+    # A flat face along the axes is a break, which no element spans.
+    slanted = np.count_nonzero(normals, axis=1) > 1
+    points, normals = points[slanted], normals[slanted]
+
+    def reach_across(distances: Array) -> Array:
+        beyond = points + distances[:, None] * normals
+        return solid.holds(beyond) & ((beyond >= domain.lower) & (beyond <= domain.upper)).all(axis=1)
+
+    across = np.full(len(points), np.inf)
+    for distance in longest * 0.5 ** np.arange(*_HALVINGS):
+        across[reach_across(np.full(len(points), distance))] = distance
+    _, group, members = np.unique(across, return_inverse=True, return_counts=True)
+    length = members[group] * each_area / 2 / longest ** (dimension - 2)
+    thin = (length > _ASPECT * across / 2) & (members[group] > _LEAST_SHARE * count)
+    points, normals, within = points[thin], normals[thin], across[thin] / 2
+    for step in within * 0.5 ** np.arange(1, _BISECTIONS + 1)[:, None]:
+        within = within + step * ~reach_across(within + step)
+    widths = within / np.abs(normals).sum(axis=1)
+    return points, widths, float(each_area * np.sum(widths ** (1.0 - dimension)))
