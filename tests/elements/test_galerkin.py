@@ -255,3 +255,17 @@ equations: [u_t = laplace(u) + u*(1 - u)]
 conditions: [u = 1e-13 on t = 0, {wall} = 0 on boundary]
 exact: {{u: 1/(1 + 1e13*exp(-t))}}""")
     assert score(outcome.solution)["u"].relative_l2 < 2e-3
+
+
+@pytest.mark.parametrize(("held", "verdict"), [("x = 0 or x = 1", "solved"), ("x = 0", "undetermined")])
+def test_each_of_two_separate_bodies_needs_its_own_level(held, verdict):
+    free = "x > 0 and x < 1" if verdict == "solved" else "x > 0"
+    outcome = solved(f"""
+{CUBE}
+shapes: {{gap: {{box: {{x: [0.4, 0.401]}}}}}}
+region: domain - gap
+equations: [laplace(u) = 0]
+conditions: [u = 1 + x on {held}, dn(u) = 0 on boundary where {free}]
+outputs: {{left: "u(0.39, 0.5, 0.5)", right: "u(0.41, 0.5, 0.5)"}}""")
+    assert outcome.verdict == verdict
+    assert verdict != "solved" or outcome.outputs == pytest.approx({"left": 1, "right": 2})

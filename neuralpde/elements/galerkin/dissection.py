@@ -103,7 +103,7 @@ class Factors:
             front[place[rows], :, place[columns]] = blocks[slots]
             front[place[columns], :, place[rows]] = blocks[pattern.slots(columns, rows)]
             done[own] = True
-            dense = front.reshape(len(members) * size, -1)
+            dense = front.reshape(len(members) * size, len(members) * size)
             for _ in range(children):
                 elements, update = updates.pop()
                 _add_update(dense, place[elements] * size, size, update)
