@@ -269,3 +269,24 @@ conditions: [u = 1 + x on {held}, dn(u) = 0 on boundary where {free}]
 outputs: {{left: "u(0.39, 0.5, 0.5)", right: "u(0.41, 0.5, 0.5)"}}""")
     assert outcome.verdict == verdict
     assert verdict != "solved" or outcome.outputs == pytest.approx({"left": 1, "right": 2})
+
+
+@pytest.mark.parametrize(
+    ("domain", "start", "flux"),
+    [
+        (CUBE, "", "where((y - 0.3)^2 + (z - 0.4)^2 < 0.003^2, 1/(pi*0.003^2), 0)"),
+        (SQUARE, "u = 0 on t = 0, ", "t*exp(-((y - 0.3)/1e-4)^2)/(1e-4*sqrt(pi))"),
+    ],
+    ids=["a disc on a face", "a peak on an edge"],
+)
+def test_a_small_spot_on_a_wall_is_seen(domain, start, flux):
+    outcome = solved(
+        f"""
+{domain}
+equations: [{"1e-6*u_t" if start else "0"} = laplace(u)]
+conditions: [{start}u = 0 on x = 0, "dn(u) = {flux} on x = 1", dn(u) = 0 on boundary where x > 0 and x < 1]
+outputs: {{far: "u({"1, " * bool(start)}0.1, 0.5{", 0.5" * (not start)})"}}""",
+        stop={"error": 0.5},
+        accept=0.5,
+    )
+    assert outcome.outputs["far"] == pytest.approx(0.1, rel=0.2)

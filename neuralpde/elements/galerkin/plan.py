@@ -36,6 +36,8 @@ _TIGHTENING = 0.2
 _WORTH_A_WINDOW, _MOST_WINDOWS, _MOST_PIECES = 0.7, 32, 4
 # An element may be this many times as wide as a box that sees a narrow source.
 _SLACK = 1.5
+# A point is beside a face at this share of its element's width.
+_BESIDE = 1e-9
 # Towards a layer, elements are halved this often in a round, along each axis that has this much of the normal.
 _LAYER_HALVINGS, _FACING = 3, 0.1
 
@@ -132,14 +134,33 @@ class Plan:
 def _seeing(part: Part, root: Mesh, sight: Sight, start: float, end: float) -> Mesh:
     """Return a mesh that sees the narrow sources of a stretch of time."""
     active = (sight.starts < end) & (sight.ends > start) if end else slice(None)
-    centres, widths = (sight.lower + sight.upper)[active] / 2, (sight.upper - sight.lower)[active]
+    lower, upper = sight.lower[active], sight.upper[active]
+    narrow = ((root.upper - root.lower).max(axis=0) > _SLACK * (upper - lower)).any(axis=1)
+    points, boxes = _points_in(lower[narrow], upper[narrow], root)
+    widths = (upper - lower)[narrow][boxes]
 
     def too_wide(mesh: Mesh) -> Array:
-        narrowest, elements = np.full(mesh.lower.shape, np.inf), mesh.locate(centres)
+        narrowest, elements = np.full(mesh.lower.shape, np.inf), mesh.locate(points)
         np.minimum.at(narrowest, elements[elements >= 0], widths[elements >= 0])
         return mesh.upper - mesh.lower > _SLACK * narrowest
 
     return split_while(part, root, too_wide)
+
+
+def _points_in(lower: Array, upper: Array, root: Mesh) -> tuple[Array, Array]:
+    """Return points in some boxes, and the box of each: the centre, and one beside each face of `root` that it meets.
+
+    A box is long where a source does not vary, and across the wall that it is given on.
+    """
+    points, boxes = (lower + upper) / 2, np.arange(len(lower))
+    for axis in range(lower.shape[1]):
+        ends = np.unique([root.lower[:, axis], root.upper[:, axis]])
+        beside = np.append(ends[:-1] + _BESIDE * np.diff(ends), ends[1:] - _BESIDE * np.diff(ends))
+        rows, met = np.nonzero((lower[boxes, axis, None] < beside) & (beside < upper[boxes, axis, None]))
+        more = points[rows]
+        more[:, axis] = beside[met]
+        points, boxes = np.vstack([points, more]), np.append(boxes, boxes[rows])
+    return points, boxes
 
 
 def _divided(start: float, end: float, mesh_for: Callable[[float, float], Mesh], most: int) -> Iterator[Window]:
