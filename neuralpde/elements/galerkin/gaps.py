@@ -5,10 +5,9 @@ from typing import cast
 import numpy as np
 
 from neuralpde.arrays import Array
-from neuralpde.elements.galerkin.statement import Statement, area_of
+from neuralpde.elements.galerkin.statement import Statement, whole_boundary
 from neuralpde.geometry.patchwork import Patchwork
 from neuralpde.geometry.place import scatter
-from neuralpde.geometry.region import Region
 
 # Gaps are looked for from this many points of the boundary. One that is found is traced with the second number.
 _SEARCH_POINTS, _TRACE_POINTS = 2048, 65536
@@ -17,31 +16,32 @@ _HALVINGS, _BISECTIONS = (3, 30), 4
 # A gap counts if it is this many times as long as wide, and has this share of the points. An element that spans a
 # small hole or the tip of a notch joins only what is joined nearby, and ordinary refinement deals with that.
 _ASPECT, _LEAST_SHARE = 8.0, 1 / 256
-# Boxes are this many times narrower than the gap needs, as an element may be that much wider than its box.
-_MARGIN = 1.5
 _MOST_ELEMENTS = 3000
 
 
-def thin_gaps(statement: Statement) -> tuple[Array, Array] | None:
-    """Return boxes along each gap that are too small to span it, or None if there would be too many."""
+def thin_gaps(statement: Statement, slack: float) -> tuple[Array, Array] | None:
+    """Return boxes along each gap that are too small to span it, or None if there would be too many.
+
+    An element may be `slack` times as wide as its box.
+    """
     domain = statement.problem.domain
-    boundary = cast(Patchwork, Region(domain, cast(Patchwork, statement.problem.inside).solid).boundary())
+    boundary, area = whole_boundary(statement.problem)
     if not any(patch.surface for patch in boundary.patches):
         return domain.lower[None][:0], domain.upper[None][:0]
-    points, widths, elements = _walls_of_gaps(statement, boundary, _SEARCH_POINTS)
+    points, widths, elements = _walls_of_gaps(statement, boundary, area, _SEARCH_POINTS)
     if elements > _MOST_ELEMENTS:
         return None
     if len(points):
-        points, widths, _ = _walls_of_gaps(statement, boundary, _TRACE_POINTS)
-    is_space, half = np.isin(np.arange(len(domain.axes)), statement.space), widths[:, None] / _MARGIN / 2
+        points, widths, _ = _walls_of_gaps(statement, boundary, area, _TRACE_POINTS)
+    is_space, half = np.isin(np.arange(len(domain.axes)), statement.space), widths[:, None] / slack / 2
     return np.where(is_space, points - half, domain.lower), np.where(is_space, points + half, domain.upper)
 
 
-def _walls_of_gaps(statement: Statement, boundary: Patchwork, count: int) -> tuple[Array, Array, float]:
+def _walls_of_gaps(statement: Statement, boundary: Patchwork, area: float, count: int) -> tuple[Array, Array, float]:
     """Return points on the walls of gaps, the widest element that cannot span each, and about how many that makes."""
     domain, solid = statement.problem.domain, cast(Patchwork, statement.problem.inside).solid
     points, normals, _ = scatter(boundary, count)
-    each_area = sum(area_of(boundary, index) for index in range(len(boundary.patches))) / len(points)
+    each_area = area / len(points)
     dimension, longest = len(statement.space), np.max((domain.upper - domain.lower)[list(statement.space)])
     # A flat face along the axes is a break, which no element spans.
     slanted = np.count_nonzero(normals, axis=1) > 1

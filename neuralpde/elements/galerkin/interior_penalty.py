@@ -50,7 +50,9 @@ class InteriorPenalty:
     def doubtful_conditions(self) -> list[Term]:
         form = self.weak.form
         carried = {each.wall.term.text for each in form.values if each.component not in form.diffusive}
-        texts = carried | {pin.text for pin in self.statement.pins}
+        return self._conditions(carried | {pin.text for pin in self.statement.pins})
+
+    def _conditions(self, texts: set[str]) -> list[Term]:
         return [term for term in self.statement.original.terms if term.kind == "condition" and term.text in texts]
 
     def first_plan(self, sight: Sight) -> Record:
@@ -106,7 +108,7 @@ class InteriorPenalty:
         """Yield the given values that are far from met, and where. A weak form ignores a layer that is thin enough."""
         form, scales = self.weak.form, self.statement.original_scales
         texts = {each.wall.term.text for each in form.values if each.component in form.diffusive}
-        for term in (each for each in self.statement.original.terms if each.kind == "condition" and each.text in texts):
+        for term in self._conditions(texts):
             points = scatter(term.place, _WALL_POINTS)
             misfits = solution.evaluate(term.residual, points.coordinates, normals=points.normals)
             far = np.abs(misfits) > _FAR * row_size(solution.problem, term.residual, points, scales)

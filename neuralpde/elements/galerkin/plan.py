@@ -14,7 +14,7 @@ from neuralpde.arrays import Array, Record
 from neuralpde.elements.boxes import Mesh
 from neuralpde.elements.field import basis_of
 from neuralpde.elements.galerkin.refinement import Refinement, Signs, first_mesh, split, split_while
-from neuralpde.elements.galerkin.sight import Sight
+from neuralpde.elements.galerkin.sight import SLACK, Sight
 from neuralpde.elements.galerkin.space import Part
 from neuralpde.geometry.place import Points
 
@@ -34,8 +34,6 @@ _FIRST_TOLERANCE, _LEAST_TOLERANCE, _STEP_SHARE = 1e-4, 1e-12, 0.05
 _TIGHTENING = 0.2
 # A window is halved if its halves need at most this share of its elements. Each window costs a few factorisations.
 _WORTH_A_WINDOW, _MOST_WINDOWS, _MOST_PIECES = 0.7, 32, 4
-# An element may be this many times as wide as a box that sees a narrow source.
-_SLACK = 1.5
 # A point is beside a face at this share of its element's width.
 _BESIDE = 1e-9
 # Towards a layer, elements are halved this often in a round, along each axis that has this much of the normal.
@@ -135,14 +133,14 @@ def _seeing(part: Part, root: Mesh, sight: Sight, start: float, end: float) -> M
     """Return a mesh that sees the narrow sources of a stretch of time."""
     active = (sight.starts < end) & (sight.ends > start) if end else slice(None)
     lower, upper = sight.lower[active], sight.upper[active]
-    narrow = ((root.upper - root.lower).max(axis=0) > _SLACK * (upper - lower)).any(axis=1)
+    narrow = ((root.upper - root.lower).max(axis=0) > SLACK * (upper - lower)).any(axis=1)
     points, boxes = _points_in(lower[narrow], upper[narrow], root)
     widths = (upper - lower)[narrow][boxes]
 
     def too_wide(mesh: Mesh) -> Array:
         narrowest, elements = np.full(mesh.lower.shape, np.inf), mesh.locate(points)
         np.minimum.at(narrowest, elements[elements >= 0], widths[elements >= 0])
-        return mesh.upper - mesh.lower > _SLACK * narrowest
+        return mesh.upper - mesh.lower > SLACK * narrowest
 
     return split_while(part, root, too_wide)
 

@@ -16,6 +16,8 @@ from neuralpde.language.nodes import Leaf
 
 # Narrow sources are looked for as by this many Gauss points less one, which the coarsest solve has at least.
 SEEING_DEGREE = 3
+# An element may be this many times as wide as a box that sees a narrow source.
+SLACK = 1.5
 _MOST_BOXES = 20_000
 # A source was missed if it is this many times what the scales allow for.
 _MISSED = 3.0
@@ -48,7 +50,7 @@ class Sight:
             seen.append((lower[~hides], upper[~hides]))
             lower, upper, _ = halved(lower[hides], upper[hides], along[hides])
         too_many = "The data have more narrow features than the elements can follow."
-        gaps = thin_gaps(statement)
+        gaps = thin_gaps(statement, SLACK)
         too_thin = "The region has a slanted or curved gap that is too thin for the elements to tell its sides apart."
         unseen = structure.unlisted or too_many * bool(structure.sources and len(lower)) or too_thin * (gaps is None)
         seen += [gaps] if gaps else []

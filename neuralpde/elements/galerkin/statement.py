@@ -18,6 +18,7 @@ from neuralpde.forms.swept import swept_bands, swept_peaks
 from neuralpde.geometry.patch import Patch
 from neuralpde.geometry.patchwork import Patchwork
 from neuralpde.geometry.place import Points, scatter
+from neuralpde.geometry.region import Region
 from neuralpde.language import nodes
 from neuralpde.language.calculus import every_node, partial, substitute
 from neuralpde.language.evaluate import evaluate, geometric
@@ -180,6 +181,12 @@ def given_value(residual: sympy.Expr, term: Term) -> tuple[Jet, sympy.Expr]:
     if slope is None or slope == 0 or nodes.leaves(slope, Jet):
         raise NoWeakForm(f"'{term.text}' does not give the value of one unknown")
     return jets[0], -substitute(residual, {jets[0]: sympy.S.Zero}) / slope
+
+
+def whole_boundary(problem: Problem) -> tuple[Patchwork, float]:
+    """Return the boundary of the region, and its area."""
+    boundary = cast(Patchwork, Region(problem.domain, cast(Patchwork, problem.inside).solid).boundary())
+    return boundary, sum(area_of(boundary, index) for index in range(len(boundary.patches)))
 
 
 @lru_cache(maxsize=256)

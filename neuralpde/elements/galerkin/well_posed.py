@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from itertools import combinations
-from typing import cast
 
 import numpy as np
 import sympy
@@ -10,10 +9,8 @@ from jaxtyping import Float
 
 from neuralpde.arrays import Array
 from neuralpde.elements.galerkin.divergence_form import DivergenceForm, GivenFlux, GivenValue
-from neuralpde.elements.galerkin.statement import NoWeakForm, area_of
-from neuralpde.geometry.patchwork import Patchwork
+from neuralpde.elements.galerkin.statement import NoWeakForm, whole_boundary
 from neuralpde.geometry.place import Points
-from neuralpde.geometry.region import Region
 from neuralpde.language.nodes import Leaf, Normal
 
 # Two areas are the same if they agree to this share, which allows for the quadrature of curved faces.
@@ -61,9 +58,8 @@ def _require_stable(form: DivergenceForm) -> None:
 
 def _require_covered(form: DivergenceForm) -> None:
     """Each diffusing component needs one condition on every wall, and each incoming characteristic needs one."""
-    statement, domain = form.statement, form.statement.problem.domain
-    boundary = cast(Patchwork, Region(domain, cast(Patchwork, statement.problem.inside).solid).boundary())
-    whole = sum(area_of(boundary, index) for index in range(len(boundary.patches)))
+    statement = form.statement
+    boundary, whole = whole_boundary(statement.problem)
     given_anywhere: list[GivenValue | GivenFlux] = [*form.values, *form.fluxes]
     for component in form.diffusive:
         own = [each.wall for each in given_anywhere if each.component == component]
