@@ -8,7 +8,7 @@ from typing import Any
 from neuralpde.accuracy.outcome import Verdict
 from neuralpde.errors import InputError
 from neuralpde.forms.solution import Solution
-from neuralpde.problem.consistency import require_plugins, with_plugins
+from neuralpde.problem.checks.consistency import require_plugins, with_plugins
 from neuralpde.problem.load import config_from, load_config
 from neuralpde.problem.model import Config, Problem
 from neuralpde.problem.plugins import Plugins

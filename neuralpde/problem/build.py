@@ -18,19 +18,21 @@ from neuralpde.language.nodes import Leaf
 from neuralpde.language.operators import derivatives_kept_whole
 from neuralpde.language.scope import Definition, UnknownName
 from neuralpde.language.syntax import parse, tidy
-from neuralpde.problem import checks, coverage, defined_ansatz, jumps, moving, schema
+from neuralpde.problem import defined_ansatz, schema
 from neuralpde.problem.ansatz import always_holds
+from neuralpde.problem.checks import coverage, faults
 from neuralpde.problem.declarations import Declarations, known
 from neuralpde.problem.delays import at_constants, has_fitted_delay, refuse_fitted_delays, with_fitted_delays
-from neuralpde.problem.exterior import ball_of
-from neuralpde.problem.infinite import Infinite
-from neuralpde.problem.materials import Materials
-from neuralpde.problem.measurements import read_measurements
+from neuralpde.problem.files.measurements import read_measurements
 from neuralpde.problem.model import Component, Measurements, Part, Problem, Term, Unknown
-from neuralpde.problem.optimality import Optimality
 from neuralpde.problem.places import Places, Site
 from neuralpde.problem.plots import read_plots
-from neuralpde.problem.rewriting import Rewriting, component_for
+from neuralpde.problem.rewriting import jumps, moving
+from neuralpde.problem.rewriting.exterior import ball_of
+from neuralpde.problem.rewriting.infinite import Infinite
+from neuralpde.problem.rewriting.materials import Materials
+from neuralpde.problem.rewriting.optimality import Optimality
+from neuralpde.problem.rewriting.pipeline import Rewriting, component_for
 from neuralpde.problem.statements import Kind, Statement, read_statements, without_absent
 
 MAX_TERMS = 1000
@@ -79,7 +81,7 @@ class _Builder:
         terms += [*self.materials.interface_terms(), *self._absent_variable_terms()]
         for term in terms:
             with pointing(term.source):
-                checks.check_term(term.residual, term.place, self.places)
+                faults.check_term(term.residual, term.place, self.places)
         unknowns = self._unknowns()
         warnings: list[str] = []
         data, reference = (tuple(self._measurements(key, unknowns, warnings)) for key in ("data", "reference"))
@@ -87,7 +89,7 @@ class _Builder:
         if not data:
             refuse_fitted_delays(terms, "without 'data'", "Give measurements, or rescale the variable.")
         used = [term.residual for term in terms] + [each.expression for each in data]
-        checks.check_everything_is_used([each.residual for each in smooth], used, self.declared)
+        faults.check_everything_is_used([each.residual for each in smooth], used, self.declared)
         warnings += coverage.disagreements(smooth, self.places)
         shortages = () if data or moves else tuple(coverage.missing_conditions(smooth, self.components, self.places))
         warnings += [each.text for each in shortages]
@@ -99,7 +101,7 @@ class _Builder:
             unknowns=unknowns,
             terms=tuple(terms),
             parse=algebra.limited_work()(partial(self.parse, source=Source("expression"))),
-            constants=checks.with_order_ranges(used, self.declared),
+            constants=faults.with_order_ranges(used, self.declared),
             data=data,
             reference=reference,
             outputs=dict(self._outputs()),
@@ -140,7 +142,7 @@ class _Builder:
 
     def _check_delays(self, terms: Sequence[Term], constants: Array) -> None:
         for term in terms:
-            checks.check_reach(at_constants(term.residual, constants), term.place, self.places)
+            faults.check_reach(at_constants(term.residual, constants), term.place, self.places)
 
     def _solved_for(self, expression: sympy.Expr) -> sympy.Expr:
         """Return a value to report in the final components."""
@@ -271,7 +273,7 @@ class _Builder:
         parts = self._parts(tidy(text), text, source)
         with pointing(replace(source, text=tidy(text))):
             for part in parts.values():
-                checks.check_reach(part, self.places.inside, self.places)
+                faults.check_reach(part, self.places.inside, self.places)
             return {label: self._solved_for(part) for label, part in parts.items()}
 
     def _outputs(self) -> Iterator[tuple[str, sympy.Expr]]:
@@ -283,7 +285,7 @@ class _Builder:
                     cause = f"'{name}' is not one number: it depends on {self.scope.variable_at(min(left)).name}"
                     raise InputError(cause, "Take it at a point, as in u(1, 0.5), or integrate it.", source)
                 with pointing(source):
-                    checks.check_reach(part, self.places.inside, self.places, self.rewriting.supports.closures)
+                    faults.check_reach(part, self.places.inside, self.places, self.rewriting.supports.closures)
                     output = algebra.checked(self._solved_for(part))
                 yield label, output
 

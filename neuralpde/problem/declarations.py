@@ -24,7 +24,7 @@ from neuralpde.language.nodes import Leaf
 from neuralpde.language.scope import Definition, Scope, UnknownName, Variable, check_name
 from neuralpde.language.syntax import tidy
 from neuralpde.problem import schema
-from neuralpde.problem.interpolation import read_table
+from neuralpde.problem.files.interpolation import read_table
 from neuralpde.problem.model import FitConstant
 
 MAX_COLUMNS = 2048

@@ -9,9 +9,9 @@ from typing import Any
 
 from neuralpde.errors import InputError, Source
 from neuralpde.problem import schema
-from neuralpde.problem.document import MAX_BYTES, Document, plain_copy, read_document
+from neuralpde.problem.files.document import MAX_BYTES, Document, plain_copy, read_document
+from neuralpde.problem.files.text import opened
 from neuralpde.problem.model import Config
-from neuralpde.problem.text import opened
 
 
 def load_config(path: Path, overrides: Sequence[str] = (), files: Mapping[str, Path] | None = None) -> Config:
@@ -55,7 +55,7 @@ def _config(
 
     # SymPy is slow to import, and a fault in the YAML does not need it.
     from neuralpde.problem.build import build_problem
-    from neuralpde.problem.consistency import require_consistent
+    from neuralpde.problem.checks.consistency import require_consistent
 
     problem = build_problem(pde, partial(document.source, "pde"), locate)
     config = Config(settings, problem, text, {**document.data, "name": settings.name}, read, document.source)

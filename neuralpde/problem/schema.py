@@ -8,7 +8,7 @@ from pydantic.functional_validators import PlainValidator
 
 from neuralpde.errors import InputError
 from neuralpde.geometry.domain import Coordinates
-from neuralpde.problem.document import Document
+from neuralpde.problem.files.document import Document
 from neuralpde.problem.settings import Block, Settings
 
 _FORMULA = {"type": ["string", "number"]}

@@ -15,7 +15,7 @@ from neuralpde.language import algebra, nodes
 from neuralpde.language.context import pointing, read
 from neuralpde.problem import schema
 from neuralpde.problem.declarations import Declarations, known
-from neuralpde.problem.stl import read_stl
+from neuralpde.problem.files.stl import read_stl
 
 
 def shape_of(entry: schema.Shape, declared: Declarations, source: Source) -> Shape:

@@ -11,9 +11,9 @@ from neuralpde.geometry.place import Place, scatter
 from neuralpde.language import algebra, calculus, complex_numbers, nodes, values
 from neuralpde.language.context import Context, pointing, read
 from neuralpde.language.syntax import Node
-from neuralpde.problem import moving
 from neuralpde.problem.model import Term
 from neuralpde.problem.places import Places, Site
+from neuralpde.problem.rewriting import moving
 
 Kind = Literal["equation", "condition"]
 

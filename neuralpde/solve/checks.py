@@ -20,7 +20,7 @@ from neuralpde.language.nonlocal_values import jet_of
 from neuralpde.problem.ansatz import by_unknown, for_the_network, read_ansatz
 from neuralpde.problem.describe import describe
 from neuralpde.problem.model import Problem, Term
-from neuralpde.problem.rewriting import component_for
+from neuralpde.problem.rewriting.pipeline import component_for
 from neuralpde.problem.settings import Settings
 
 # Quadrature of a closed form with a singular start is good to a few digits only.

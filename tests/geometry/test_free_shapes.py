@@ -11,7 +11,7 @@ from neuralpde.geometry.patch import Patch
 from neuralpde.geometry.place import Where, scatter
 from neuralpde.geometry.region import Region
 from neuralpde.geometry.rules import join
-from neuralpde.problem import stl
+from neuralpde.problem.files import stl
 from tests.geometry.meshes import area, as_binary, as_text, block, hull, ring, turned
 from tests.problem.support import PLANE, build
 

@@ -5,9 +5,9 @@ import pytest
 
 from neuralpde.errors import InputError
 from neuralpde.language.nodes import Jet, Leaf
-from neuralpde.problem import tables
+from neuralpde.problem.files import tables
+from neuralpde.problem.files.text import opened
 from neuralpde.problem.load import config_from
-from neuralpde.problem.text import opened
 from tests.problem.support import HEAT, build, values_of
 
 CLEAN = "t,x,u\n0.5,0.25,1293.5\n1,0.125,-2\n"

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from neuralpde.errors import InputError
-from neuralpde.problem.consistency import with_plugins
+from neuralpde.problem.checks.consistency import with_plugins
 from neuralpde.problem.load import load_config
 from neuralpde.problem.model import Config
 from neuralpde.runs.files import checksum

@@ -20,9 +20,9 @@ from neuralpde.language.calculus import Slope
 from neuralpde.language.context import pointing
 from neuralpde.language.evaluate import at_points
 from neuralpde.language.nodes import Jet, Leaf
-from neuralpde.problem import jumps
 from neuralpde.problem.model import Component, Term
 from neuralpde.problem.places import Places, Site, level_of, plane_of
+from neuralpde.problem.rewriting import jumps
 from neuralpde.problem.statements import Statement
 
 MAX_MATERIALS = 32

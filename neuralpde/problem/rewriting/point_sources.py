@@ -22,8 +22,8 @@ from neuralpde.language.context import pointing
 from neuralpde.language.evaluate import at_points
 from neuralpde.language.nodes import DiracDelta, Jet, Leaf
 from neuralpde.language.nonlocal_values import jet_of
-from neuralpde.problem import jumps
 from neuralpde.problem.places import Places, Site, plane_of
+from neuralpde.problem.rewriting import jumps
 from neuralpde.problem.statements import Statement
 
 _ROUGH = (sympy.Piecewise, sympy.Abs, sympy.Max, sympy.Min, sympy.sign, sympy.floor, nodes.Interpolate)

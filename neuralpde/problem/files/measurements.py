@@ -9,10 +9,11 @@ import sympy
 from neuralpde.arrays import Array
 from neuralpde.errors import InputError, Source
 from neuralpde.language import calculus, nodes
-from neuralpde.problem import schema, tables
+from neuralpde.problem import schema
+from neuralpde.problem.files import tables
+from neuralpde.problem.files.tables import Sheet
 from neuralpde.problem.model import Measurements, Unknown
 from neuralpde.problem.places import Places
-from neuralpde.problem.tables import Sheet
 
 Parse = Callable[[str, Source], Mapping[str, sympy.Expr]]
 

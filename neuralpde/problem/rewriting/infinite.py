@@ -23,8 +23,8 @@ from neuralpde.language import algebra, calculus, nodes
 from neuralpde.language.algebra import ONE, ZERO, add, multiply, number
 from neuralpde.language.nodes import INFINITY, Jet, Leaf
 from neuralpde.problem.declarations import Declarations
-from neuralpde.problem.far_field import FarField, grows
 from neuralpde.problem.places import Site, level_of, plane_of
+from neuralpde.problem.rewriting.far_field import FarField, grows
 from neuralpde.problem.statements import Statement
 
 _Z = sympy.Dummy("z")

@@ -11,9 +11,10 @@ from jaxtyping import Float
 from neuralpde.arrays import Array
 from neuralpde.errors import InputError, Source
 from neuralpde.language import nodes
-from neuralpde.problem import cells, maps, schema
+from neuralpde.problem import schema
+from neuralpde.problem.files import cells, maps
+from neuralpde.problem.files.tables import NoHeader, Sheet, read_csv
 from neuralpde.problem.schema import Join
-from neuralpde.problem.tables import NoHeader, Sheet, read_csv
 
 _MOST_ARGUMENTS = 3
 

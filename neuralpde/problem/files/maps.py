@@ -13,8 +13,8 @@ from neuralpde.errors import InputError
 from neuralpde.geometry.rules import lattice
 from neuralpde.language.grid_table import GridTable
 from neuralpde.problem import schema
-from neuralpde.problem.grid_joins import gridded, with_slopes
-from neuralpde.problem.tables import Sheet, matching
+from neuralpde.problem.files.grid_joins import gridded, with_slopes
+from neuralpde.problem.files.tables import Sheet, matching
 
 MATRIX_FIX = (
     "For a matrix, say what its rows and columns stand for: {file: FILE, rows: y, columns: x}. "

@@ -8,7 +8,7 @@ from jaxtyping import Float
 
 from neuralpde.arrays import Array
 from neuralpde.errors import InputError, Source
-from neuralpde.problem.text import opened
+from neuralpde.problem.files.text import opened
 
 MAX_TRIANGLES = 100_000
 

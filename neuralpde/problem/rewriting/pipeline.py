@@ -6,12 +6,12 @@ from dataclasses import replace
 import sympy
 
 from neuralpde.language import algebra, calculus, nodes
-from neuralpde.problem.exterior import Exterior
-from neuralpde.problem.jumps import with_one_owner
 from neuralpde.problem.places import Places
-from neuralpde.problem.point_sources import PointSources
+from neuralpde.problem.rewriting.exterior import Exterior
+from neuralpde.problem.rewriting.jumps import with_one_owner
+from neuralpde.problem.rewriting.point_sources import PointSources
+from neuralpde.problem.rewriting.supports import Supports
 from neuralpde.problem.statements import Statement
-from neuralpde.problem.supports import Supports
 
 
 class Rewriting:

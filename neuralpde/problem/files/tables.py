@@ -14,8 +14,8 @@ import numpy as np
 from neuralpde.arrays import Array
 from neuralpde.errors import InputError, Source
 from neuralpde.geometry.domain import Domain
-from neuralpde.problem import cells
-from neuralpde.problem.text import opened
+from neuralpde.problem.files import cells
+from neuralpde.problem.files.text import opened
 
 MAX_CELLS = 5_000_000
 """The most that a file read whole may have. Points are read in chunks, and may be any number."""

@@ -21,10 +21,11 @@ from neuralpde.language.algebra import ONE, ZERO, add, multiply, number
 from neuralpde.language.evaluate import at_points
 from neuralpde.language.nodes import Jet, Leaf
 from neuralpde.language.scope import UnknownName
-from neuralpde.problem import jumps, schema
-from neuralpde.problem.infinite import jacobian
+from neuralpde.problem import schema
 from neuralpde.problem.model import FitConstant, Objective
 from neuralpde.problem.places import Places, Site
+from neuralpde.problem.rewriting import jumps
+from neuralpde.problem.rewriting.infinite import jacobian
 from neuralpde.problem.statements import Kind, Statement
 
 Face = tuple[int, float] | None

@@ -1,0 +1,1 @@
+"""The files that a user gives: YAML, CSV and STL."""
