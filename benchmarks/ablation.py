@@ -11,8 +11,8 @@ import numpy as np
 
 from benchmarks.paths import RESULTS, config
 from benchmarks.tables import publish
-from neuralpde.elements import least_squares
-from neuralpde.elements.controls import Controls
+from neuralpde.elements.least_squares.controls import Controls
+from neuralpde.elements.least_squares.solve import continuation_for, run
 from neuralpde.elements.request import Request
 from neuralpde.forms.progress import finish
 from neuralpde.forms.scales import find_scales
@@ -76,7 +76,7 @@ _STEADY = ("reentrant_corner", "layer", "obstacle", "singular_end", *_FLOWS)
 _NONLINEAR = ("burgers", "van_der_pol", "uptake", "obstacle", "far_guess", *_FLOWS)
 
 # Each rule, the value that switches it off, and the problems that it can act on. A name in capitals is a constant of
-# that module under `elements`; any other is a field of `Controls`.
+# that module under `least_squares`; any other is a field of `Controls`.
 RULES: dict[str, tuple[Any, tuple[str, ...]]] = {
     "adaptivity.newton.contraction": (0.0, _NONLINEAR),
     "adaptivity.newton.most_trials": (1, _NONLINEAR),
@@ -100,9 +100,9 @@ RULES: dict[str, tuple[Any, tuple[str, ...]]] = {
     "pseudo_time.nonlinearity": (np.inf, _FLOWS),
     "pseudo_time.resolution": ((np.inf, np.inf), ("blasius_300", "heavy_column")),
     "pseudo_time.nudge": (0.0, _FLOWS),
-    "system._DISCOUNT": (0.0, ("reentrant_corner",)),
-    "system._FIRM": (1.0, ("singular_end", "late_start", "almost_a_wave")),
-    "importance._SLOPE_MEMORY": (0.0, ("bagley_torvik", "almost_a_wave")),
+    "assembly.system._DISCOUNT": (0.0, ("reentrant_corner",)),
+    "assembly.system._FIRM": (1.0, ("singular_end", "late_start", "almost_a_wave")),
+    "adaptivity.importance._SLOPE_MEMORY": (0.0, ("bagley_torvik", "almost_a_wave")),
     "slabs._AFTER_A_BREAK": (0.0, ("switches", "bagley_torvik", "pulses")),
 }
 
@@ -122,10 +122,10 @@ def load(name: str) -> Config:
 def solve(loaded: Config, controls: Controls, most_work: float = np.inf) -> Result:
     problem, settings = loaded.problem, loaded.settings
     request = Request(problem, find_scales(problem), settings.stop, settings.accept, Stopwatch())
-    continuation = least_squares.continuation_for(request, controls)
+    continuation = continuation_for(request, controls)
 
     def within_reason() -> Iterator[Any]:
-        steps = least_squares.run(continuation, controls, {})
+        steps = run(continuation, controls, {})
         while continuation.pace.work < most_work:
             try:
                 yield next(steps)
@@ -144,7 +144,7 @@ def with_value(parent: Any, path: str, value: Any) -> Any:
 
 def without(rule: str, loaded: Config, usual: Result) -> Result:
     value, is_constant = RULES[rule][0], rule.rpartition(".")[2].isupper()
-    with patch(f"neuralpde.elements.{rule}", value) if is_constant else nullcontext():
+    with patch(f"neuralpde.elements.least_squares.{rule}", value) if is_constant else nullcontext():
         return solve(loaded, Controls() if is_constant else with_value(Controls(), rule, value), _GIVE_UP * usual.work)
 
 

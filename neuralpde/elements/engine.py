@@ -9,10 +9,10 @@ import numpy as np
 
 from neuralpde.accuracy.assessment import Assessment
 from neuralpde.arrays import Record
-from neuralpde.elements.eigenmodes import normalisation_of
 from neuralpde.elements.fine_detail import has_fine_detail
 from neuralpde.elements.galerkin.fronts.choice import choose_front_scheme
-from neuralpde.elements.least_squares import solve_by_least_squares
+from neuralpde.elements.least_squares.solve import solve_by_least_squares
+from neuralpde.elements.least_squares.starts.eigenmodes import normalisation_of
 from neuralpde.elements.linalg.threads import one_thread
 from neuralpde.elements.request import Engine, Request
 from neuralpde.forms.progress import Progress
@@ -34,7 +34,7 @@ def suits_elements(problem: Problem) -> bool:
 
 def describe_method(problem: Problem, scales: Scales) -> str:
     if problem.modes:
-        from neuralpde.elements.many_modes import linear_in_eigenvalue
+        from neuralpde.elements.modes.many_modes import linear_in_eigenvalue
 
         problem = linear_in_eigenvalue(problem)
     choice = _front(problem, scales) or _choice(problem, scales)
@@ -45,8 +45,8 @@ def solve_on_elements(request: Request, resume: Record | None = None) -> Generat
     """Solve a problem and estimate the error, yielding after each step. `resume` is the state of such a step."""
     if not request.problem.modes:
         return _solve(request, resume, solve_by_least_squares)
-    from neuralpde.elements.least_squares_modes import modes_by_least_squares
-    from neuralpde.elements.many_modes import solve_for_modes
+    from neuralpde.elements.least_squares.modes import modes_by_least_squares
+    from neuralpde.elements.modes.many_modes import solve_for_modes
 
     return solve_for_modes(request, resume, partial(_solve, by_least_squares=modes_by_least_squares))
 

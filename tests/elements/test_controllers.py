@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from neuralpde.elements.adaptive import AdaptiveSolve, Adaptivity
-from neuralpde.elements.first_mesh import first_mesh
-from neuralpde.elements.pseudo_time import PseudoTime
-from neuralpde.elements.task import Task
+from neuralpde.elements.least_squares.adaptivity.adaptive import AdaptiveSolve, Adaptivity
+from neuralpde.elements.least_squares.starts.first_mesh import first_mesh
+from neuralpde.elements.least_squares.starts.pseudo_time import PseudoTime
+from neuralpde.elements.least_squares.task import Task
 from neuralpde.forms.scales import find_scales
 from neuralpde.forms.structure import find_structure
 from neuralpde.problem.load import config_from

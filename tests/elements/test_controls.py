@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pytest
 
-from neuralpde.elements.effort import Effort, Level
-from neuralpde.elements.fitting import Fitting
+from neuralpde.elements.least_squares.adaptivity.marking import Marker, Marking, worst_within
+from neuralpde.elements.least_squares.adaptivity.step_size import StepSize
+from neuralpde.elements.least_squares.effort import Effort, Level
+from neuralpde.elements.least_squares.fits.fitting import Fitting
+from neuralpde.elements.least_squares.newton import GaussNewton
 from neuralpde.elements.linalg.blocks import Block, BlockMatrix
-from neuralpde.elements.marking import Marker, Marking, worst_within
-from neuralpde.elements.newton import GaussNewton
-from neuralpde.elements.step_size import StepSize
 
 
 @dataclass

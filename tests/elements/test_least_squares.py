@@ -11,12 +11,12 @@ from hypothesis import strategies as st
 from neuralpde.arrays import use_float64
 from neuralpde.elements import mesh
 from neuralpde.elements.basis import Basis
-from neuralpde.elements.first_mesh import first_mesh
+from neuralpde.elements.least_squares.assembly.system import System
+from neuralpde.elements.least_squares.starts.first_mesh import first_mesh
+from neuralpde.elements.least_squares.task import Task
 from neuralpde.elements.linalg.blocks import Block, BlockMatrix
 from neuralpde.elements.linalg.factor import Factor
 from neuralpde.elements.linalg.gram import Gram
-from neuralpde.elements.system import System
-from neuralpde.elements.task import Task
 from neuralpde.forms.scales import find_scales
 from neuralpde.forms.structure import find_structure
 from neuralpde.language.nodes import Jet

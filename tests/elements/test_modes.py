@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import neuralpde
-from neuralpde.elements.spectrum import _around
+from neuralpde.elements.modes.spectrum import _around
 from neuralpde.errors import InputError
 from neuralpde.problem.model import FitConstant
 from tests.runs.support import call, read_rows, trace, write

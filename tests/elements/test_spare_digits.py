@@ -1,8 +1,8 @@
 """A march that cannot afford the digits that it aims at still delivers those that are needed."""
 
-from neuralpde.elements.controls import Controls
-from neuralpde.elements.effort import Effort
-from neuralpde.elements.least_squares import continuation_for, run
+from neuralpde.elements.least_squares.controls import Controls
+from neuralpde.elements.least_squares.effort import Effort
+from neuralpde.elements.least_squares.solve import continuation_for, run
 from neuralpde.elements.request import Request
 from neuralpde.forms.progress import finish
 from neuralpde.forms.scales import find_scales

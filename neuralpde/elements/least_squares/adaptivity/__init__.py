@@ -1,0 +1,1 @@
+"""Where to split elements, and how long to make each time slab."""

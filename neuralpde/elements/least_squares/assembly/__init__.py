@@ -1,0 +1,1 @@
+"""The rows of one slab's least-squares problem, and their Jacobian."""

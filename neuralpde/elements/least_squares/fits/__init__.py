@@ -1,0 +1,1 @@
+"""Constants that are fitted to measurements, and their standard errors."""

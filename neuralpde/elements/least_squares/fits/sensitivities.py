@@ -1,0 +1,136 @@
+"""A problem with its `fit` constants held, and how its solution and the data's misfits change with them."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import sympy
+from jaxtyping import Float
+
+from neuralpde.arrays import Array
+from neuralpde.elements import mesh
+from neuralpde.elements.field import ElementField
+from neuralpde.elements.least_squares import slabs
+from neuralpde.elements.least_squares.adaptivity.adaptive import AdaptiveSolve
+from neuralpde.elements.least_squares.assembly.observations import errors_of, spread_of
+from neuralpde.elements.least_squares.assembly.system import System
+from neuralpde.elements.least_squares.newton import GaussNewton
+from neuralpde.elements.least_squares.slab_solve import solve_slab
+from neuralpde.elements.least_squares.task import Task
+from neuralpde.forms.scales import find_scales, rms
+from neuralpde.forms.solution import Solution
+from neuralpde.forms.structure import find_structure
+from neuralpde.language import calculus, nodes
+from neuralpde.problem.model import Term
+
+Constants = Float[Array, " constants"]
+NO_CONSTANTS = np.zeros(0)
+
+# The relative step of a difference, whose truncation and rounding errors are then both near 1e-6 or below.
+_STEP = 1e-6
+# A step that moves the data by less than this share of their spread is lost in rounding, as for a constant near zero.
+# It is then enlarged by the factor that follows, at most this often.
+_FELT, _ENLARGEMENT, _MOST_ENLARGEMENTS = 1e-9, 1e3, 4
+
+
+@dataclass(frozen=True)
+class Sensitivities:
+    """The derivatives by each constant: of the misfits, and of the solution."""
+
+    misfits: Float[Array, "measurements constants"]
+    fields: list[ElementField]
+    work: float
+
+    def moved(self, elements: ElementField, step: Constants) -> ElementField:
+        """Return a solution, on any mesh, as it would be after a small step of the constants."""
+        weights = np.tensordot(step, [each.weights for each in self.fields], axes=1)
+        change = mesh.refit(replace(self.fields[0], weights=weights), elements.lower, elements.upper)
+        return replace(elements, weights=elements.weights + change.with_degree(elements.degree).weights)
+
+
+def held(task: Task, constants: Constants) -> Task:
+    """Return the task of solving the equations for these constants, without the data."""
+    terms = tuple(with_values(term, constants) for term in task.problem.terms)
+    # The singular part at a point source holds its strength and its place.
+    unknowns = tuple(
+        replace(each, parts=tuple(replace(part, value=_given(part.value, constants)) for part in each.parts))
+        for each in task.problem.unknowns
+    )
+    problem = replace(task.problem, terms=terms, unknowns=unknowns, constants=(), data=(), outputs={})
+    return replace(task, problem=problem, structure=find_structure(problem), scales=find_scales(problem))
+
+
+def with_values(term: Term, constants: Constants) -> Term:
+    return replace(term, residual=_given(term.residual, constants))
+
+
+def _given(expression: sympy.Expr, constants: Constants) -> sympy.Expr:
+    def rule(node: Any) -> sympy.Basic | None:
+        if isinstance(node, nodes.Caputo):
+            derivative, order = (calculus.replace_leaves(each, rule) for each in (node.derivative, node.order))
+            return nodes.Leaf(replace(node, derivative=derivative, order=order))
+        return sympy.Float(constants[node.index]) if isinstance(node, nodes.Constant) else None
+
+    return calculus.replace_leaves(expression, rule)
+
+
+def misfits_of(solution: Solution) -> Float[Array, " measurements"]:
+    """Return the solution less each measurement, in units of its error."""
+    return np.concatenate(
+        [
+            (solution.evaluate(each.expression, each.points) - each.values) / errors_of(each)
+            for each in solution.problem.data
+        ]
+    )
+
+
+def spreads_of(task: Task) -> Float[Array, " measurements"]:
+    """Return the spread of each measurement's column, in units of its error."""
+    return np.concatenate([spread_of(each.values) / errors_of(each) for each in task.problem.data])
+
+
+def sensitivities(task: Task, constants: Constants, solve: AdaptiveSolve, newton: GaussNewton) -> Sensitivities:
+    """Take differences of solves on one mesh and from one start, whose own errors then cancel (Bock's method)."""
+    centre, work = held(task, constants), 0.0
+
+    def solved_at(values: Constants) -> tuple[ElementField, Array]:
+        nonlocal work
+        elements, cost = _on_the_same_mesh(held(task, values), centre, solve, newton)
+        work += cost
+        return elements, misfits_of(task.solution(elements, values))
+
+    base, at_base = solved_at(constants)
+    columns, fields = [], []
+    for index, constant in enumerate(task.problem.constants):
+        value = constants[index]
+        # Towards the further bound.
+        room = max(constant.upper - value, constant.lower - value, key=abs)
+        step = _STEP * (abs(value) or 1.0) / _ENLARGEMENT
+        for _ in range(_MOST_ENLARGEMENTS + 1):
+            step = np.copysign(min(abs(step) * _ENLARGEMENT, abs(room) / 2), room)
+            elements, misfits = solved_at(constants + step * (np.arange(len(constants)) == index))
+            if is_felt := rms((misfits - at_base) / spreads_of(task)) > _FELT:
+                break
+        if not np.array_equal(elements.lower, base.lower):
+            elements = mesh.refit(elements, base.lower, base.upper)
+        columns.append(np.nan_to_num(is_felt * (misfits - at_base) / step))
+        fields.append(replace(base, weights=np.nan_to_num(is_felt * (elements.weights - base.weights) / step)))
+    return Sensitivities(np.column_stack(columns), fields, work)
+
+
+def _on_the_same_mesh(
+    task: Task, centre: Task, solve: AdaptiveSolve, newton: GaussNewton
+) -> tuple[ElementField, float]:
+    """Solve each slab of a finished solve of `centre` again. A break that a constant moves takes its elements along."""
+    assert solve.done is not None
+    lower, upper = solve.done.lower.copy(), solve.done.upper.copy()
+    for axis, (old, new) in enumerate(zip(centre.structure.breaks, task.structure.breaks, strict=True)):
+        for corners in (lower, upper) if len(old) == len(new) else ():
+            at = np.searchsorted(old, corners[:, axis])
+            corners[:, axis] = np.where(old[at] == corners[:, axis], new[at], corners[:, axis])
+    done, work = None, 0.0
+    for slab in slabs.each_slab(task, replace(solve.done, lower=lower, upper=upper)):
+        solved = solve_slab(System(task, slab, done, solve.sizes_in(slab)), NO_CONSTANTS, _STEP**2, newton)
+        done, work = solved.elements.join(done), work + solved.minimum.work
+    assert done is not None
+    return done, work

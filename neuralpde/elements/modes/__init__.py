@@ -1,0 +1,1 @@
+"""What both methods need to find several eigenvalues and their modes."""
