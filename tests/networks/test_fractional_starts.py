@@ -29,7 +29,7 @@ SHIFTED = {
     "conditions": ["u(2) = 1"],
     "exact": {"u": "mittag_leffler(0.4, 1, -3*(t - 2)^0.4)"},
 }
-(MANUALS,) = (each for each in blocks("fractional.md", "yaml") if "triangle" in each)
+(MANUALS,) = (each for each in blocks("triangle-network.md", "yaml") if "triangle" in each)
 BASSET = yaml.safe_load(MANUALS)["pde"]
 DIETHELM = {
     "domain": {"t": [0, 1]},

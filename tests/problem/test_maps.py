@@ -168,7 +168,7 @@ def test_what_a_map_does_not_say_is_refused(saved):
 
 
 def test_the_manual(tmp_path):
-    page = (Path(__file__).parents[2] / "docs" / "maps.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs" / "tables.md").read_text(encoding="utf-8")
     (problem,), files = (re.findall(rf"```{kind}\n(.*?)```", page, re.DOTALL) for kind in ("yaml", "csv"))
     (tmp_path / "map.yaml").write_text(problem)
     for text in files:

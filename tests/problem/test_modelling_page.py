@@ -1,4 +1,4 @@
-"""Every example of docs/modelling.md is solved, and gives the numbers in its comments."""
+"""The examples of special kinds of model are solved, and give the numbers in their comments."""
 
 import re
 from pathlib import Path
@@ -7,8 +7,10 @@ import pytest
 
 from neuralpde import api
 
-PAGE = (Path(__file__).parents[2] / "docs" / "modelling.md").read_text(encoding="utf-8")
-SECTIONS = dict(section.split("\n", 1) for section in PAGE.split("\n## ")[1:])
+DOCS = Path(__file__).parents[2] / "docs"
+PAGES = [(DOCS / page).read_text(encoding="utf-8") for page in ("modelling.md", "fractional.md", "control.md")]
+STATED = re.compile(r"(\w+): .*# ([\d.]+)$", re.MULTILINE)
+SECTIONS = dict(each.split("\n", 1) for page in PAGES for each in page.split("\n## ")[1:] if STATED.search(each))
 
 
 @pytest.mark.parametrize("title", SECTIONS)
@@ -19,5 +21,5 @@ def test_example(title, tmp_path):
         (tmp_path / name).write_text(content, encoding="utf-8")
     result = api.train(api.load(tmp_path / "problem.yaml", ["stop.error=1e-8"]), None)
     assert (result.verdict, list(result.metrics["warnings"])) == ("solved", [])
-    stated = {name: float(value) for name, value in re.findall(r"(\w+): .*# ([\d.]+)$", text, re.MULTILINE)}
+    stated = {name: float(value) for name, value in STATED.findall(text)}
     assert result.metrics["fitted"] | dict(result.outputs) == pytest.approx(stated, rel=1e-7)
