@@ -20,7 +20,9 @@ def conditions(problem):
     return [(term.residual, dict(term.place.pinned)) for term in problem.terms if term.kind == "condition"]
 
 
-@pytest.mark.parametrize("path", sorted(CONFIGS.glob("*.yaml")), ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    "path", sorted([*CONFIGS.glob("*.yaml"), *CONFIGS.glob("dimensions/*.yaml")]), ids=lambda path: path.stem
+)
 def test_every_config_loads_with_no_warning_and_the_same_without_exact(path):
     config = load_config(path)
     assert config.problem.warnings == ()
