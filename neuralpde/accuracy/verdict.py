@@ -18,13 +18,20 @@ def by_size(
 ) -> tuple[Verdict, list[str]]:
     """Judge the estimated errors of the unknowns and of the outputs against `accept`."""
     of_field = list(_field_too_rough(gaps, accept))
-    of_outputs = [text for name, each in (outputs or {}).items() for text in _output_too_rough(name, each, accept)]
-    unknown = [name for name, each in (outputs or {}).items() if each.error is None]
-    if of_field and outputs and not (of_outputs or unknown):
-        return "inaccurate", [*of_field, "The outputs hold: each is within accept, though the field as a whole is not."]
+    outputs = outputs or {}
+    of_outputs = [text for name, each in outputs.items() for text in _output_too_rough(name, each, accept)]
+    unknown = [name for name, each in outputs.items() if each.error is None]
     if of_field or of_outputs:
-        return "inaccurate", [*of_field, *of_outputs]
+        return "inaccurate", [*of_field, *of_outputs, *(_that_hold(outputs, accept) if of_field else ())]
     return ("unverified", [f"The error of {', '.join(unknown)} cannot be estimated."]) if unknown else ("solved", [])
+
+
+def _that_hold(outputs: Mapping[str, Output], accept: float) -> Iterator[str]:
+    held = [name for name, each in outputs.items() if MARGIN * each.relative_error(accept) <= accept]
+    if len(held) == 1:
+        yield f"The output {held[0]} holds: it is within accept, though the field as a whole is not."
+    elif held:
+        yield f"The outputs {', '.join(held)} hold: each is within accept, though the field as a whole is not."
 
 
 def _field_too_rough(gaps: Mapping[str, Gap], accept: float) -> Iterator[str]:

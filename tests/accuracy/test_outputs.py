@@ -136,7 +136,7 @@ GOOD, BAD = {"u": Gap(1e-6, 1e-6)}, {"u": Gap(1e-5, 1e-2)}
         (GOOD, Output(1e-9, 1.0, 1e-2), "inaccurate", "size of its expression"),
         (GOOD, Output(2.0, 1.0, 0.0, noise=0.1), "inaccurate", "noise"),
         (GOOD, Output(2.0, 1.0), "unverified", "cannot be estimated"),
-        (BAD, Output(2.0, 1.0, 1e-5), "inaccurate", "The outputs hold"),
+        (BAD, Output(2.0, 1.0, 1e-5), "inaccurate", "The output q holds"),
         (BAD, Output(2.0, 1.0, 1e-5), "inaccurate", "1.0e-02 of its variation about its mean (1.0e-05 of its norm)"),
     ],
 )
@@ -144,6 +144,13 @@ def test_the_verdict_covers_the_outputs(gaps, output, verdict, words):
     found, messages = by_size(gaps, 1e-3, {"q": output})
     assert found == verdict
     assert words in " ".join(messages)
+
+
+def test_the_outputs_that_hold_are_named_beside_those_that_do_not():
+    good, rough, unknown = Output(2.0, 1.0, 1e-5), Output(2.0, 1.0, 0.1), Output(2.0, 1.0)
+    _, messages = by_size(BAD, 1e-3, {"call": good, "delta": rough, "gamma": unknown, "put": good})
+    assert "output delta is" in messages[-2]
+    assert messages[-1].startswith("The outputs call, put hold")
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 """A term, linearised about a solution and read as the generator of a diffusion: c e + b·∇e + trace(A ∇²e)."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
@@ -31,6 +31,12 @@ class NotADiffusion(Exception):
     """The problem is not one that paths can solve."""
 
 
+class Normals(Protocol):
+    """A source of independent standard normal numbers, with a row for each point."""
+
+    def standard_normal(self, size: tuple[int, ...], /) -> Array: ...
+
+
 class Coefficients(NamedTuple):
     """`noise` is a draw whose covariance is 2 A, and `variance` is the diagonal of that.
 
@@ -43,6 +49,22 @@ class Coefficients(NamedTuple):
     noise: Cloud
     variance: Cloud
     coupling: Float[Array, "points components"]
+
+    def in_logarithms(self, points: Cloud, logs: list[int]) -> "Coefficients":
+        """Return the coefficients for the logarithms of these columns, by Itô's formula."""
+        if not logs:
+            return self
+        rates = np.ones_like(points)
+        rates[:, logs] = 1 / points[:, logs]
+        drift, variance = self.drift * rates, self.variance * rates**2
+        drift[:, logs] -= variance[:, logs] / 2
+        return self._replace(drift=drift, noise=self.noise * rates, variance=variance)
+
+    def stepped(self, points: Cloud, lengths: Float[Array, " points"], logs: list[int]) -> Cloud:
+        """Return the ends of Euler steps, from coefficients that are `in_logarithms` of these columns."""
+        change = self.drift * lengths[:, None] + self.noise * np.sqrt(lengths)[:, None]
+        change[:, logs] = points[:, logs] * np.expm1(change[:, logs])
+        return points + change
 
 
 class Operator:
@@ -61,7 +83,7 @@ class Operator:
         self.short = sorted({column for jet in jets if len(jet.along) == 2 for column in jet.along})
         self._compiled = jax.jit(self._residual_and_slopes)
 
-    def at(self, points: Cloud, normals: Cloud, rng: np.random.Generator, sign: float = 1.0) -> Coefficients:
+    def at(self, points: Cloud, normals: Cloud, rng: Normals, sign: float = 1.0) -> Coefficients:
         """Return the coefficients of `sign` times the expression. Its A must have no negative eigenvalue."""
         residual, slopes = self.linearised(points, normals)
         growth, (drift, noise, variance) = np.zeros(len(points)), np.zeros((3, *points.shape))

@@ -5,10 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 import sympy
+from jaxtyping import Float
 
+from neuralpde.arrays import Array
 from neuralpde.forms.solution import Solution
 from neuralpde.geometry.place import Place, scatter
-from neuralpde.networks.dimensions.diffusion import Cloud, Coefficients, NotADiffusion, Operator, order_of
+from neuralpde.networks.dimensions.diffusion import Cloud, Coefficients, Normals, NotADiffusion, Operator, order_of
 from neuralpde.problem.model import Term
 
 # The points on which an equation's direction is read.
@@ -33,8 +35,16 @@ class Equation:
     obstacle: Operator | None = None
     side: float = 1.0
 
-    def at(self, points: Cloud, rng: np.random.Generator) -> Coefficients:
+    def at(self, points: Cloud, rng: Normals) -> Coefficients:
         return self.operator.at(points, np.zeros_like(points), rng, self.sign)
+
+    def obstacle_at(self, points: Cloud) -> tuple[Float[Array, " points"], Float[Array, " points"]]:
+        """Return the obstacle's branch of the equation, and how far the solution is above the obstacle."""
+        assert self.obstacle
+        branch, (slope,) = self.obstacle.linearised(points, np.zeros_like(points))
+        if not (self.sign * slope < 0).all():
+            raise NotADiffusion
+        return self.sign * branch, branch / slope
 
 
 def read_dynamics(solution: Solution, rng: np.random.Generator) -> tuple[list[Equation], list[Condition]]:

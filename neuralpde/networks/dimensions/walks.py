@@ -89,7 +89,7 @@ class Walker:
             found[rows] = self._coefficients(points[rows], components[rows]).residual
         if self.equations[0].obstacle:
             side = self.equations[0].side
-            return np.maximum(side * found, side * self._obstacle(points)[0])
+            return np.maximum(side * found, side * self.equations[0].obstacle_at(points)[0])
         return found
 
     def walk(self, starts: Cloud, components: Int[Array, " paths"] | int = 0, coarseness: float = 1.0) -> Walks:
@@ -122,7 +122,7 @@ class Walker:
             found = self._coefficients(here, walks.components[live])
             residual = found.residual
             if has_obstacle:
-                branch, gap = self._obstacle(here)
+                branch, gap = self.equations[0].obstacle_at(here)
                 stops = side * branch >= side * residual
                 # Where the obstacle binds, the generator may rightly fall short of zero.
                 residual = np.where(stops & (side * residual < 0), 0.0, residual)
@@ -160,15 +160,6 @@ class Walker:
         order = np.argsort(np.argsort(components, kind="stable"))
         return Coefficients(*(np.concatenate(each)[order] for each in zip(*found, strict=True)))
 
-    def _obstacle(self, points: Cloud) -> tuple[Float[Array, " points"], Float[Array, " points"]]:
-        """Return the obstacle's branch of the equation, and how far the solution is above the obstacle."""
-        equation = self.equations[0]
-        assert equation.obstacle
-        branch, (slope,) = equation.obstacle.linearised(points, np.zeros_like(points))
-        if not (equation.sign * slope < 0).all():
-            raise NotADiffusion
-        return equation.sign * branch, branch / slope
-
     def _jump(self, walks: Walks, live: Int[Array, " live"], shares: Float[Array, "live components"]) -> None:
         """Carry e + Σ shares[j] e_j by one of its terms, drawn in proportion to their sizes."""
         rows = np.arange(len(live))
@@ -180,16 +171,9 @@ class Walker:
 
     def _step(self, here: Cloud, found: Coefficients, coarseness: float) -> tuple[Float[Array, " paths"], Cloud]:
         """Return the length and the end of an Euler step, which a lognormal variable takes in its logarithm."""
-        logs = self.logarithmic
-        if logs:
-            prices = here[:, logs]
-            found.variance[:, logs] /= prices**2
-            found.noise[:, logs] /= prices
-            found.drift[:, logs] = found.drift[:, logs] / prices - found.variance[:, logs] / 2
+        found = found.in_logarithms(here, self.logarithmic)
         length = self._step_lengths(here, found, coarseness)
-        change = found.drift * length[:, None] + found.noise * np.sqrt(length)[:, None]
-        change[:, logs] = here[:, logs] * np.expm1(change[:, logs])
-        return length, here + change
+        return length, found.stepped(here, length, self.logarithmic)
 
     def _step_lengths(self, here: Cloud, found: Coefficients, coarseness: float) -> Float[Array, " paths"]:
         spreading = found.variance / self.widths**2
