@@ -9,6 +9,7 @@ import typer
 
 from neuralpde.cli import options as shared
 from neuralpde.cli.output import answer, say, show_metrics
+from neuralpde.collector import uncollected
 from neuralpde.errors import InputError
 from neuralpde.runs.folder import EXPORT, all_runs, find_run, output_file, summarise
 from neuralpde.runs.tables import Style, render
@@ -35,8 +36,9 @@ def evaluate(
     plots: shared.Plots = True,
 ) -> None:
     """Score a run on fresh points, or give its solution at your points."""
-    from neuralpde import api
-    from neuralpde.runs.export import tabulated, write_at_points
+    with uncollected(for_good=True):
+        from neuralpde import api
+        from neuralpde.runs.export import tabulated, write_at_points
 
     if not (points or out or expressions):
         result = api.evaluate(run, results, seed, plots)
@@ -97,9 +99,10 @@ def export(
     json: shared.Json = False,
 ) -> None:
     """Write a solution on a grid, or as a portable function."""
-    from neuralpde import api
-    from neuralpde.runs import export as exports
-    from neuralpde.runs.grids import grid_over
+    with uncollected(for_good=True):
+        from neuralpde import api
+        from neuralpde.runs import export as exports
+        from neuralpde.runs.grids import grid_over
 
     kind = _format_of(out, kind)
     result = api.open_run(run, results)

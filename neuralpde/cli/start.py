@@ -7,6 +7,7 @@ import typer
 
 from neuralpde.cli import options as shared
 from neuralpde.cli.output import answer
+from neuralpde.collector import uncollected
 from neuralpde.runs.files import as_json, write_file
 from neuralpde.runs.folder import output_file, safe_stem
 from neuralpde.runs.tables import render
@@ -36,7 +37,8 @@ def check(
     plots: Annotated[bool, typer.Option("--plots/--no-plots", help="Draw the sampled points.")] = True,
 ) -> None:
     """Show a problem as it is understood, and what is wrong with it."""
-    from neuralpde import api
+    with uncollected(for_good=True):
+        from neuralpde import api
 
     loaded = api.load(config, overrides or ())
     report, name, picture = api.check(loaded), loaded.settings.name, None

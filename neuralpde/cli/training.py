@@ -1,6 +1,5 @@
 """The commands that train: train, resume and sweep."""
 
-import gc
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
@@ -11,6 +10,7 @@ import typer
 
 from neuralpde.cli import options as shared
 from neuralpde.cli.output import FAILED, NOT_SOLVED, answer, reserve_standard_output, say, show_metrics
+from neuralpde.collector import uncollected
 from neuralpde.errors import InputError
 from neuralpde.runs.tables import Style, render, shown
 from neuralpde.timing import Stopwatch
@@ -36,10 +36,10 @@ def train(
 ) -> None:
     """Solve a problem, into a new run folder."""
     clock = Stopwatch()
-    with clock.phase("import"), _uncollected():
+    with clock.phase("import"), uncollected(for_good=True):
         from neuralpde import api
         from neuralpde.runs.drive import stop_requests
-    with clock.phase("load"), _uncollected():
+    with clock.phase("load"), uncollected(for_good=True):
         loaded = api.load(config, overrides or ())
     _place(device, coordinator, processes, process)
     # A process that left on its own would keep the others waiting, so from here on each only notes a signal.
@@ -63,7 +63,7 @@ def resume(
 ) -> None:
     """Finish an interrupted run, or train a finished one further."""
     clock = Stopwatch()
-    with clock.phase("import"), _uncollected():
+    with clock.phase("import"), uncollected(for_good=True):
         from neuralpde import api
     _place(device)
     with _options(clock, json, quiet, plots, checkpoint_seconds) as options:
@@ -131,17 +131,6 @@ def _place(
         reserve_standard_output()
     if device:
         select_device(device.value)
-
-
-@contextmanager
-def _uncollected() -> Iterator[None]:
-    """Keep the garbage collector off the objects that imports make: searching them is a third of a short run."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        gc.enable()
 
 
 @contextmanager

@@ -8,6 +8,7 @@ from threading import Event
 from typing import Any
 
 from neuralpde.accuracy.outcome import Outcome
+from neuralpde.collector import uncollected
 from neuralpde.errors import InputError
 from neuralpde.forms.solution import Solution
 from neuralpde.problem.model import Config
@@ -119,6 +120,7 @@ def rescore(run: Run, config: Config, outcome: Outcome, seed: int | None, plots:
     return metrics
 
 
+@uncollected()
 def illustrate(run: Run, config: Config, outcome: Outcome, metrics: Metrics) -> None:
     # A run with no plots need not wait for these.
     from neuralpde.runs.plots.run import draw_run

@@ -105,18 +105,32 @@ def test_tables_escape_markup():
     assert render(rows, Style.LATEX).splitlines()[2:5] == [r"a\_b & n \\", r"\hline", latex]
 
 
+# An easy run needs none of these, and each would add to its start-up.
+HEAVY = {"rich", "meshio", "neuralpde.elements.galerkin.rounds"} | {
+    f"scipy.{name}" for name in ("integrate", "interpolate", "optimize", "sparse", "spatial", "special", "stats")
+}
+COOLING = """
+pde:
+  domain: {t: [0, 1], x: [0, pi]}
+  equations: [u_t = u_xx]
+  conditions: ["u(0, x) = sin(x)", u = 0 on boundary]
+"""
+
+
 @pytest.mark.parametrize(
     ("arguments", "status", "spared"),
     [
         ("--help", 0, {"jax", "sympy", "numpy", "matplotlib"}),
         ("list", 0, {"jax", "sympy", "numpy", "matplotlib"}),
         ("train broken.yaml", 2, {"jax", "matplotlib"}),
-        ("train case.yaml", 0, {"jax", "matplotlib.pyplot"}),
+        ("train case.yaml", 0, {"jax", "matplotlib", *HEAVY}),
+        ("train map.yaml", 0, {"jax", "matplotlib.pyplot", *HEAVY}),
     ],
 )
 def test_commands_import_only_what_they_need(tmp_path, arguments, status, spared):
     write(tmp_path, DECAY)
     write(tmp_path, DECAY.replace("-k*u", "-k*"), "broken")
+    write(tmp_path, COOLING, "map")
     command = [sys.executable, "-X", "importtime", "-m", "neuralpde", *arguments.split()]
     done = subprocess.run(command, capture_output=True, text=True)
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
