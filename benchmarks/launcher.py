@@ -1,4 +1,4 @@
-"""Start a command, and write its seconds, peak memory and exit status to a file: launcher FILE LIMIT COMMAND...
+"""Start a command, and write its times, peak memory and exit status to a file: launcher FILE LIMIT COMMAND...
 
 Linux counts a parent's peak memory towards its child's, so measured commands are started from this small process.
 """
@@ -23,7 +23,7 @@ def main() -> None:
     signal.setitimer(signal.ITIMER_REAL, 0)
     peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     with open(path, "w") as file:
-        json.dump([seconds, peak, os.waitstatus_to_exitcode(status)], file)
+        json.dump([seconds, usage.ru_utime + usage.ru_stime, peak, os.waitstatus_to_exitcode(status)], file)
 
 
 if __name__ == "__main__":

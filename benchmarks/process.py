@@ -14,6 +14,7 @@ from benchmarks.paths import ROOT
 
 class Finished(NamedTuple):
     seconds: float
+    cpu_seconds: float
     peak_bytes: int
     status: int
     stdout: str
@@ -39,7 +40,7 @@ def run(command: Sequence[str | Path], env: Mapping[str, str] | None = None, lim
         launched = subprocess.run(launcher, cwd=ROOT, env=settings, capture_output=True, text=True)
         if launched.returncode:
             raise RuntimeError(f"{command[0]} could not be started:\n{launched.stderr}")
-        seconds, peak_bytes, status = json.loads(measures.read_text())
+        seconds, cpu_seconds, peak_bytes, status = json.loads(measures.read_text())
     if limit and seconds >= limit:
         raise Overdue(f"{' '.join(map(str, command))} was killed after {limit:g} s:\n{launched.stderr}")
-    return Finished(seconds, peak_bytes, status, launched.stdout, launched.stderr)
+    return Finished(seconds, cpu_seconds, peak_bytes, status, launched.stdout, launched.stderr)
