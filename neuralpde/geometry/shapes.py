@@ -16,6 +16,9 @@ __all__ = ["EVERYTHING", "Ball", "Box", "Polygon", "Shape", "intervals"]
 
 MOST_VERTICES = 2000
 
+LARGEST_COORDINATE = 1e100
+"""Beyond this, a volume would overflow."""
+
 
 @dataclass(unsafe_hash=True)
 class Box(Primitive):
@@ -75,7 +78,7 @@ class Ball(Primitive):
     def __init__(self, columns: Sequence[int], center: Sequence[float], radius: float) -> None:
         if len(center) != len(columns) or not len(columns):
             raise ValueError(f"the center of this ball needs {len(columns)} coordinates, and has {len(center)}")
-        if not 0 < radius < math.inf or not all(map(math.isfinite, center)):
+        if not (radius > 0 and np.abs([radius, *center]).max() <= LARGEST_COORDINATE):
             raise ValueError("a ball needs a finite center and a positive radius")
         self.columns, self.center = zip(*sorted(zip(columns, map(float, center), strict=True)), strict=True)
         self.radius = float(radius)
@@ -195,7 +198,7 @@ class Polygon(Loops):
         listed = [(float(vertex[first]), float(vertex[second])) for vertex in vertices]
         self.columns = (columns[first], columns[second])
         self.vertices = tuple(vertex for index, vertex in enumerate(listed) if vertex != listed[index - 1])
-        if len(self.vertices) < 3 or not np.isfinite(self.vertices).all():
+        if len(self.vertices) < 3 or not np.abs(self.vertices).max() <= LARGEST_COORDINATE:
             raise ValueError("a polygon needs at least three different, finite vertices")
         self.segments = np.array(self.edges)
         if touches_itself(self.segments):

@@ -13,6 +13,7 @@ from neuralpde.language import algebra, calculus, functions, long_calculus, node
 from neuralpde.language import complex_numbers as scalars
 from neuralpde.language.algebra import ONE, node_of
 from neuralpde.language.complex_numbers import Scalar
+from neuralpde.language.grid_table import InterpolateGrid
 from neuralpde.language.nodes import Leaf
 from neuralpde.language.scope import Scope, Variable
 from neuralpde.language.table_jumps import with_jumps_shown
@@ -21,6 +22,9 @@ from neuralpde.language.values import Hessian, Long, Value, each, shape
 MAX_ORDER = 12
 JUMPS = (sympy.Piecewise, sympy.sign, sympy.floor)
 _KINKS = (*JUMPS, sympy.Abs, sympy.Max, sympy.Min)
+ROUGH = (*_KINKS, nodes.Interpolate, InterpolateGrid, nodes.Computed)
+"""The functions of which some derivative may jump. The chain rule drops that jump."""
+
 _RADII, _TIMES = {"r", "rho", "ρ"}, {"tau", "τ", "time"}
 _keeps_whole = ContextVar("keeps_whole", default=False)
 

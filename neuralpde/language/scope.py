@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NoReturn
 
 import sympy
 
@@ -67,12 +67,17 @@ class ShapeName:
     shape: Any
 
 
+def _too_early(*arguments: Any) -> NoReturn:
+    cause = "a value over a place, or one of the solution, cannot stand in the domain, a shape or a first guess"
+    raise InputError(cause, "Use numbers, and constants from 'define'.")
+
+
 @dataclass
 class Scope:
     """What text is compiled against. A name stands for one of the classes above, a `Table` or a `Constant`.
 
     `closed_form` gives a component's `exact`, and `place` the place and the label for `name(f on PLACE)`.
-    `ball` gives the region's centre and radius, if it has them.
+    `ball` gives the region's centre and radius, if it has them. These three are set once the region is known.
     """
 
     names: dict[str, Any] = field(default_factory=dict)
@@ -83,9 +88,9 @@ class Scope:
     modes: int = 0
     ranges: dict[int, tuple[float, float]] = field(default_factory=dict)
     guesses: dict[nodes.Constant, float] = field(default_factory=dict)
-    closed_form: Callable[[int], sympy.Expr] = field(init=False)
-    place: Callable[..., tuple[Any, str]] = field(init=False)
-    ball: Callable[[], tuple[tuple[float, ...], float]] = field(init=False)
+    closed_form: Callable[[int], sympy.Expr] = _too_early
+    place: Callable[..., tuple[Any, str]] = _too_early
+    ball: Callable[[], tuple[tuple[float, ...], float]] = _too_early
 
     def declare(self, name: str, meaning: Any, source: Source) -> None:
         check_name(name, source)

@@ -43,6 +43,7 @@ NUMBER: /([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?/
 NAME: /{NAME}'*/
 %ignore " "
 """
+_SUPERSCRIPT = "[⁰¹²³⁴⁵⁶⁷⁸⁹⁻]+"
 _RAISED = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻", "0123456789-")
 _PASTED = str.maketrans(
     dict.fromkeys("−–—‐‑", "-")
@@ -93,7 +94,9 @@ class Node:
 def tidy(text: str) -> str:
     """Return the text on one line, with characters pasted from typeset formulas in their plain form."""
     text = unicodedata.normalize("NFC", text).translate(_PASTED)
-    text = re.sub("[⁰¹²³⁴⁵⁶⁷⁸⁹⁻]+", lambda raised: "^" + raised[0].translate(_RAISED), text)
+    # The space keeps x²3 from becoming x^23.
+    text = re.sub(f"({_SUPERSCRIPT})(?=[0-9.eE])", r"\1 ", text)
+    text = re.sub(_SUPERSCRIPT, lambda raised: "^" + raised[0].translate(_RAISED), text)
     text = re.sub(r"π(?=\w)", "π ", re.sub(r"(?<=\w)π", " π", text)).replace("π", "pi")
     return " ".join(text.split())
 

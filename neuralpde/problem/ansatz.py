@@ -16,17 +16,13 @@ from neuralpde.language import algebra, calculus, nodes
 from neuralpde.language.evaluate import at_points, evaluate, geometric
 from neuralpde.language.nodes import Jet, Leaf
 from neuralpde.language.nonlocal_values import jet_of
+from neuralpde.language.operators import ROUGH
 from neuralpde.problem.continuity import has_jump
 from neuralpde.problem.model import Problem
 
 Formulas = Mapping[int, sympy.Expr]
 """The components that have an ansatz, in jets of the network's outputs."""
 
-# The derivatives of these drop a jump, which neither the loss nor the elements would then see.
-_ROUGH = (
-    *(sympy.Piecewise, sympy.Abs, sympy.Max, sympy.Min, sympy.sign, sympy.floor, sympy.ceiling, sympy.Heaviside),
-    *(sympy.atan2, nodes.Interpolate),
-)
 # A value that is this share of its size inside the region is zero but for rounding.
 _ROUNDING = 1e-11
 _POINTS = 128
@@ -134,8 +130,9 @@ def _require_smooth_and_local(formula: sympy.Expr) -> None:
     if nodes.leaves(formula, (*nodes.NONLOCAL, nodes.Constant)):
         cause = "an ansatz cannot hold an integral, a fractional derivative, a value elsewhere or a 'fit' constant"
         raise InputError(cause, "Write it with the variables, constants and unknowns.")
-    if formula.has(*_ROUGH):
-        fix = "Write it without abs, min, max, where, sign, floor, atan2 and tables."
+    # Neither the loss nor the elements would see a jump that the derivatives drop.
+    if formula.has(*ROUGH, sympy.atan2):
+        fix = "Write it without abs, min, max, sup, where, sign, floor, atan2 and tables."
         raise InputError("an ansatz must be smooth", fix)
 
 

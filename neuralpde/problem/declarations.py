@@ -14,6 +14,7 @@ import sympy
 from neuralpde.arrays import Array
 from neuralpde.errors import InputError, Source
 from neuralpde.geometry.domain import TYPICAL_DEVIATIONS, Axis, Domain
+from neuralpde.geometry.shapes import LARGEST_COORDINATE
 from neuralpde.geometry.stretch import Stretch
 from neuralpde.language import algebra, calculus, nodes, values
 from neuralpde.language.compiler import Compiler
@@ -81,6 +82,8 @@ class Declarations:
         lower, upper = (self.end(end, source) for end in written)
         if not infinite and math.isinf(upper - lower):
             raise InputError("this cannot be infinite", "Give a number. Only a variable can run to 'inf'.", source)
+        if any(LARGEST_COORDINATE < abs(end) < math.inf for end in (lower, upper)):
+            raise InputError(f"this range goes beyond {LARGEST_COORDINATE:g}", "Use other units, or 'inf'.", source)
         if not lower < upper:
             raise InputError(f"the range from {lower:g} to {upper:g} is empty", "Write [lower, upper].", source)
         return lower, upper

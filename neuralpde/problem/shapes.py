@@ -99,6 +99,8 @@ class _Reader:
         axes = {axis.name: (column,) for column, axis in enumerate(self.domain.axes)}
         found = [axes.get(name) or self.declared.variables([name], self.source)[0].columns for name in names or ()]
         columns = tuple(column for each in found for column in each) or self.domain.space
+        if len(set(columns)) < len(columns):
+            raise ValueError("'of' lists a variable twice")
         self._require_space(columns)
         return columns
 

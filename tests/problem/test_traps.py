@@ -7,6 +7,7 @@ from tests.problem.support import HEAT, ODE, PLANE, build
 
 DOUBLING = {f"a{n + 1}": f"sin(a{n})*cos(a{n})" for n in range(60)} | {"a0": "x"}
 CALLS = {f"f{n + 1}(p)": f"f{n}(p) + f{n}(p)" for n in range(60)} | {"f0(p)": "1"}
+HALF_LINE = {"domain": {"x": [0, "inf"]}, "equations": ["u'' = u"], "conditions": ["u(0) = 1", "u(inf) = 0"]}
 JUMP = {"k": "where(x < 0.5, 1, 2)"}
 
 
@@ -14,6 +15,7 @@ JUMP = {"k": "where(x < 0.5, 1, 2)"}
     ("equation", "cause"),
     [
         ("u_t = 2x", "operator is missing"),
+        ("u_t = x²3", "operator is missing"),
         ("u_t = 2 pi x", "operator is missing"),
         ("u_t = (1 + x)(1 - x)", "operator is missing"),
         ("u_t = k*u_xx", "'k' is not defined"),
@@ -108,6 +110,13 @@ def test_equations(equation, cause):
         (PLANE, {"shapes": {"a": {"ball": {"center": [5, 5], "radius": 1}}}, "region": "a"}, "holds no points"),
         (PLANE, {"shapes": {"a": {"ball": {"center": [0, 0], "radius": -1}}}}, "shape cannot be used"),
         (PLANE, {"region": "domain - hole"}, "not a shape"),
+        (PLANE, {"shapes": {"a": {"ball": {"center": 0.5, "radius": 1, "of": ["x", "x"]}}}}, "twice"),
+        (PLANE, {"shapes": {"a": {"ball": {"center": 0.5, "radius": 1e200}}}, "region": "a"}, "finite"),
+        (PLANE, {"shapes": {"a": {"ball": {"center": 0.5, "radius": "integral(1 on region)"}}}}, "over a place"),
+        (PLANE, {"domain": {"x": [0, 1e200], "y": [0, 1]}}, "goes beyond"),
+        (ODE, {"fit": {"a": "exact(y)"}}, "first guess"),
+        (HALF_LINE, {"conditions": ["max(u on region) = 1"]}, "only be read off"),
+        (HALF_LINE, {"define": {"f": "fractional_laplace(u, 0.5)"}, "equations": ["f = 1"]}, "on a disc only"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -157,3 +166,9 @@ def test_warnings(base, changes, warning):
 def test_what_only_resembles_a_trap_is_accepted(equation):
     problem = build(HEAT, equations=[equation])
     assert (len(problem.components), len(problem.terms), problem.warnings) == (1, 3, ())
+
+
+def test_a_definition_may_hold_an_integral_over_an_infinite_region():
+    named = build(HALF_LINE, define={"mass": "integral(u on region)"}, conditions=["mass = 1"])
+    written = build(HALF_LINE, conditions=["integral(u on region) = 1"])
+    assert [term.residual for term in named.terms] == [term.residual for term in written.terms]

@@ -14,9 +14,11 @@ import sympy
 from jaxtyping import Float
 
 from neuralpde.arrays import Array
+from neuralpde.geometry.region import Region
 from neuralpde.geometry.stretch import Stretch
 from neuralpde.language import algebra, calculus, nodes, values
-from neuralpde.language.context import pointing, read
+from neuralpde.language.compiler import Compiler
+from neuralpde.language.context import Context, pointing, read
 from neuralpde.language.evaluate import at_points, evaluate, geometric
 from neuralpde.language.nodes import INFINITY, Jet, Leaf
 from neuralpde.language.syntax import Node
@@ -73,39 +75,41 @@ class FarField:
     def power(self, residual: sympy.Expr, column: int, side: int) -> int:
         """Return the power of the distance with which an equation's largest term grows towards one end."""
         distances = self.stretches[column].length * 2.0 ** np.array([_FAR, _FARTHER])
-        gains = self._gains(_smooth(residual), column, side, distances, far=True).max(axis=0)
+        gains = self._gains(calculus.take_slopes(residual), column, side, distances, far=True).max(axis=0)
         with np.errstate(all="ignore"):
             power = np.log2(gains[1] / gains[0]) / (_FARTHER - _FAR)
         return round(power) if abs(power) <= _MOST_POWER else 0
 
     def _read(self) -> Iterator[_Written]:
         """Compile the statements with no regard to places, which cannot be made until the maps are known."""
-        declared = self.declared
-        declared.scope.place, declared.scope.ball = lambda *_: (None, ""), lambda: ((), 0.0)
+        declared, anywhere = self.declared, Region(self.declared.domain).inside()
+        # A compiler of its own, or the problem's would remember its definitions with these stand-ins.
+        compiler = Compiler(replace(declared.scope, place=lambda *_: (anywhere, ""), ball=lambda: ((), 0.0)))
         for key in ("equations", "conditions"):
             for index, text in enumerate(getattr(declared.pde, key)):
                 tree, context = read(text, declared.at(key, index))
                 equation, *place = tree.parts if tree.kind in ("on", "where") else [tree]
                 with pointing(context.source):
-                    sides = [declared.compiler.visit(side, context) for side in equation.parts]
-                    named = tuple(self._named(place[0], context)) if tree.kind == "on" else ()
-                    test = declared.compiler.test(place[-1], context) if place and place[-1] else sympy.true
+                    sides = [compiler.visit(side, context) for side in equation.parts]
+                    named = tuple(self._named(place[0], compiler, context)) if tree.kind == "on" else ()
+                    test = compiler.test(place[-1], context) if place and place[-1] else sympy.true
                     for side in sides[:-1] if equation.kind == "compare" else ():
                         left, right = (values.labelled_parts("", each).values() for each in (side, sides[-1]))
                         for one, other in zip(left, [*right] * len(left), strict=False):
-                            yield _Written(_smooth(algebra.subtract(one, other)), key == "equations", named, test)
+                            residual = calculus.take_slopes(algebra.subtract(one, other))
+                            yield _Written(residual, key == "equations", named, test)
 
-    def _named(self, place: Node, context: Any) -> Iterator[tuple[int, float]]:
+    def _named(self, place: Node, compiler: Compiler, context: Context) -> Iterator[tuple[int, float]]:
         if place.kind == "name" and place.words == ("boundary",):
             for column, stretch in self.stretches.items():
                 yield from ((column, side * INFINITY) for side in stretch.sides if self.axes[column].role == "space")
         elif place.kind == "compare":
-            variable, value = (values.entries(self.declared.compiler.visit(side, context)) for side in place.parts[:2])
+            variable, value = (values.entries(compiler.visit(side, context)) for side in place.parts[:2])
             for own, given in zip(map(algebra.node_of, variable), value * len(variable), strict=False):
                 if isinstance(own, nodes.Coordinate) and isinstance(given, sympy.Number):
                     yield int(own.column), float(given)  # type: ignore[arg-type]
         else:
-            yield from (each for part in place.parts for each in self._named(part, context))
+            yield from (each for part in place.parts for each in self._named(part, compiler, context))
 
     def _growth(self) -> Growth:
         """A derivative of order k that is given at infinity allows the power k, and one that is zero there k - 1."""
@@ -228,10 +232,6 @@ def grows(part: sympy.Expr, points: Array, column: int, stretch: Stretch, side: 
         sizes.append(np.abs(at_points(part, points)))
     # Even a logarithm grows by more than this.
     return bool(np.any((sizes[1] > (_FARTHER / _FAR) ** 0.5 * sizes[0]) | np.isinf(sizes[1])))
-
-
-def _smooth(residual: sympy.Expr) -> sympy.Expr:
-    return calculus.take_slopes(residual)
 
 
 def _is_known(part: sympy.Basic) -> bool:
