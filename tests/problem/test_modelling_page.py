@@ -8,7 +8,9 @@ import pytest
 from neuralpde import api
 
 DOCS = Path(__file__).parents[2] / "docs"
-PAGES = [(DOCS / page).read_text(encoding="utf-8") for page in ("modelling.md", "fractional.md", "control.md")]
+PAGES = [
+    (DOCS / f"{page}.md").read_text(encoding="utf-8") for page in ("modelling", "fractional", "control", "fitting")
+]
 STATED = re.compile(r"(\w+): .*# ([\d.]+)$", re.MULTILINE)
 SECTIONS = dict(each.split("\n", 1) for page in PAGES for each in page.split("\n## ")[1:] if STATED.search(each))
 
