@@ -14,7 +14,7 @@ from neuralpde.elements.galerkin.effort import Effort
 from neuralpde.elements.galerkin.eigen import solve_eigenproblem
 from neuralpde.elements.galerkin.part import Part
 from neuralpde.elements.galerkin.plan import Plan, Window
-from neuralpde.elements.galerkin.probe import is_resonant
+from neuralpde.elements.galerkin.probe import is_free, is_resonant
 from neuralpde.elements.galerkin.refinement import Signs, signs_of
 from neuralpde.elements.galerkin.scheme import Refuted, Solved, Step, TooLarge
 from neuralpde.elements.galerkin.sight import Sight
@@ -25,6 +25,7 @@ from neuralpde.forms.scales import row_size
 from neuralpde.forms.solution import Solution
 from neuralpde.geometry.place import Points, scatter
 from neuralpde.geometry.rules import join, select
+from neuralpde.language.nodes import Jet
 from neuralpde.problem.model import Term
 
 # The error is at least this share of the distance from the comparison, and this many times the decay of the weights.
@@ -37,6 +38,7 @@ _MATRIX_COPIES, _IF_STEADY_AND_LINEAR = 3.0, 2.0
 _FAR, _MUCH_OF_A_WALL, _WALL_POINTS = 0.02, 0.03, 1024
 # Two eigenvalues are the same if they agree to this share.
 _SAME_EIGENVALUE = 1e-7
+_RESONANT = "it is at a resonance, where a mode can be added freely"
 
 
 class InteriorPenalty:
@@ -82,6 +84,9 @@ class InteriorPenalty:
         fine = yield from _falling_back(
             self._solve(attempt, windows, sight, earlier or coarse.solution), coarse.solution
         )
+        if is_free(fine.weakness):
+            yield Step(so_far=lambda: fine.solution)
+            raise Refuted(Fault("undetermined", f"The problem has many solutions: {_RESONANT}."))
         # Only the cut elements of this round are likely to come again.
         current = {id(cut) for space in (*coarse.spaces, *fine.spaces) for cut in space.cuts.values()}
         self._cuts = {key: cut for key, cut in self._cuts.items() if id(cut) in current}
@@ -124,6 +129,9 @@ class InteriorPenalty:
     def _layers(self, solution: Solution) -> Iterator[tuple[str, Points]]:
         """Yield the given values that are far from met, and where. A weak form ignores a layer that is thin enough."""
         form, scales = self.weak.form, self.statement.original_scales
+        if self.weak.may_resonate:
+            # Near a resonance the solution is far larger than its loads suggest, and so is its error at a wall.
+            scales = replace(scales, sizes=np.maximum(scales.sizes, _variations(solution)))
         texts = {each.wall.term.text for each in form.values if each.component in form.diffusive}
         for term in self._conditions(texts):
             points = scatter(term.place, _WALL_POINTS)
@@ -147,7 +155,14 @@ def _falling_back(steps: Generator[Step, None, Result], whole: Solution) -> Gene
             return end.value
 
 
+def _variations(solution: Solution) -> Array:
+    """Return how much each component varies over the region."""
+    wanted = [Jet(each) for each in range(len(solution.problem.components))]
+    jets = solution.field.jets(scatter(solution.problem.inside).coordinates, wanted)
+    return np.array([jets[each].std() for each in wanted])
+
+
 def _many_solutions(fine: Result, coarse: Result) -> str:
     if fine.gap <= _SAME_EIGENVALUE * np.abs(fine.solution.constants).max(initial=0):
         return "its eigenvalue is repeated, so any mixture of its modes will do"
-    return "it is at a resonance, where a mode can be added freely" * is_resonant(fine.weakness, coarse.weakness)
+    return _RESONANT if is_resonant(fine.weakness, coarse.weakness) else ""

@@ -35,9 +35,14 @@ def weakest_mode(solver: Solver, operator: Operator, is_coarse: bool = False) ->
     return mode * sizes, float(np.linalg.norm(found))
 
 
+def is_free(ratio: float) -> bool:
+    """Whether the equations resist a mode so little that no finer solve is worth trying."""
+    return ratio > _FREE
+
+
 def is_resonant(ratio: float, coarser_ratio: float) -> bool:
     """At a resonance, the better the polynomials follow the mode, the less the equations resist it."""
-    return ratio > _FREE or (ratio > _SUSPECT and ratio > _SETTLED * coarser_ratio)
+    return is_free(ratio) or (ratio > _SUSPECT and ratio > _SETTLED * coarser_ratio)
 
 
 def require_regular(solver: Solver, operator: Operator) -> None:
