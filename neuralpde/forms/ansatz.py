@@ -11,7 +11,7 @@ from neuralpde.arrays import Array, Namespace, Record
 from neuralpde.forms.field import Field, Jets, Summed, load_field
 from neuralpde.language import nodes
 from neuralpde.language.evaluate import evaluate, geometric
-from neuralpde.language.nodes import Gradient, Jet, Leaf
+from neuralpde.language.nodes import Jet, Leaf
 from neuralpde.problem.ansatz import Formulas, read_ansatz, substituted
 from neuralpde.problem.model import Problem
 
@@ -38,11 +38,8 @@ class AnsatzField:
         def lookup(node: Any) -> Array:
             return outputs[node] if isinstance(node, Jet) else geometric(node, points, None)
 
-        def shape(jet: Jet) -> tuple[int, ...]:
-            components = (int(np.ptp(jet.operator.columns)),) if isinstance(jet.operator, Gradient) else ()
-            return (*components, len(points))
-
-        return {jet: xp.broadcast_to(evaluate(self._derived[jet], lookup, xp), shape(jet)) for jet in wanted}
+        values = {jet: evaluate(self._derived[jet], lookup, xp) for jet in wanted}
+        return {jet: xp.broadcast_to(each, (*jet.vector_shape, len(points))) for jet, each in values.items()}
 
     def save(self) -> Record:
         return {"kind": "ansatz", "inner": self.inner.save(), "texts": dict(self.texts)}

@@ -24,7 +24,7 @@ from neuralpde.geometry.place import Breaks, Points
 from neuralpde.geometry.rules import Rule, gauss_for_roots, join
 from neuralpde.geometry.scan import Resolution
 from neuralpde.language import nodes
-from neuralpde.language.calculus import every_node
+from neuralpde.language.calculus import targets_in
 
 Boxes = tuple[Float[Array, "boxes columns"], Float[Array, "boxes columns"]]
 
@@ -99,11 +99,10 @@ class Line:
         self.singular = _singularity(node)
         cuts = [(self.lower + self.upper)[:, None] / 2]
         # Within an inner integral, only a target that reads nothing but this variable is the same for all its nodes.
-        inner = [each for moved in every_node(node.body, nodes.Moved) for each in moved.targets]
         targets = [each for moved in nodes.leaves(node.body, nodes.Moved) for each in moved.targets]
-        targets += [each for each in inner if read_by(each[1]) == {node.variable}]
+        targets += [each for each in targets_in(node.body) if read_by(each[1]) == {node.variable}]
         for column, target in dict.fromkeys(targets):
-            if isinstance(column, int) and (roots := self._where(target, breaks[column][1:-1])) is not None:
+            if (roots := self._where(target, breaks[column][1:-1])) is not None:
                 cuts.append(roots)
         self.switches = []
         for switch in switches_in(node.body):

@@ -97,11 +97,7 @@ def expand(node: Any, scope: Scope, settings: QuadratureSettings) -> tuple[Sum, 
 def _moved(node: nodes.Moved, scope: Scope, settings: QuadratureSettings) -> tuple[Sum, Scope]:
     points = scope.points.copy()
     for column, target in node.targets:
-        value = scope.value(target)
-        if isinstance(column, int):
-            points[:, column] = value
-        else:
-            points[:, slice(*column)] = np.atleast_2d(value).T
+        points[:, column] = scope.value(target)
     return Sum(np.arange(len(points)), np.ones(len(points))), scope._replace(points=points)
 
 

@@ -74,8 +74,7 @@ def switches_in(expression: sympy.Basic) -> tuple[Switch, ...]:
     found += [Switch(each.args[0], jumps=False) for each in expression.atoms(sympy.Abs)]
     for extreme in expression.atoms(sympy.Max, sympy.Min):
         found += [Switch(a - b, jumps=False) for index, a in enumerate(extreme.args) for b in extreme.args[:index]]
-    found += [Switch(each.args[0], None) for each in expression.atoms(sympy.floor, sympy.ceiling)]
-    found += [Switch(each.args[0] / each.args[1], None) for each in expression.atoms(sympy.Mod)]
+    found += [Switch(each.args[0], None) for each in expression.atoms(sympy.floor)]
     for call in expression.atoms(nodes.Interpolate):
         if rows := rough_rows(call.args[0].node):
             found.append(Switch(call.args[1], rows, jumps=False, of_table=True))

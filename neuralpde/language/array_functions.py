@@ -13,8 +13,6 @@ _SAME_NAME = {"sin", "cos", "tan", "sinh", "cosh", "tanh", "exp", "log", "sign",
 _SAME_NAME |= {"asin", "acos", "atan", "atan2", "asinh", "acosh", "atanh"}
 _RENAMED = {
     "Abs": "abs",
-    "ceiling": "ceil",
-    "Mod": "mod",
     "MatVec": "matmul",
     "Not": "logical_not",
     "ITE": "where",

@@ -41,7 +41,7 @@ def chain(expression: sympy.Expr, of_atom: Change) -> sympy.Expr:
 
 def _differentiate(part: sympy.Expr, walk: Change) -> sympy.Expr:
     arguments = part.args
-    if part.is_Atom or isinstance(part, (sympy.sign, sympy.floor, sympy.ceiling, sympy.Heaviside)):
+    if part.is_Atom or isinstance(part, (sympy.sign, sympy.floor, sympy.Heaviside)):
         return ZERO
     if isinstance(part, sympy.Piecewise):
         return algebra.choose(*((walk(value), test) for value, test in arguments))
@@ -131,7 +131,7 @@ def _atom_derivative(atom: sympy.Expr, column: int) -> sympy.Expr:
 
 def inside(node: Any, change: Change, limits: bool = True) -> sympy.Expr:
     """Return a non-local node or a `Slope` with its operand changed, and with `limits` its targets and ends too."""
-    body = change(node.derivative if isinstance(node, nodes.Caputo) else node.body)
+    body = change(nodes.operand(node))
     if isinstance(node, nodes.Moved):
         return move(body, {column: change(target) if limits else target for column, target in node.targets})
     if body == 0:
@@ -212,6 +212,11 @@ def every_node(expression: sympy.Basic, kind: Any) -> list[Any]:
         found += [leaf.node] if isinstance(leaf.node, kind) else []
         found += [each for inner in held_by(leaf.node) for each in every_node(inner, kind)]
     return list(dict.fromkeys(found))
+
+
+def targets_in(expression: sympy.Basic) -> list[tuple[int, sympy.Expr]]:
+    """Return each column that is moved anywhere in an expression, with the value that it is moved to."""
+    return [target for moved in every_node(expression, nodes.Moved) for target in moved.targets]
 
 
 def held_by(node: Any) -> list[sympy.Expr]:

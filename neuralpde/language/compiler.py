@@ -275,7 +275,7 @@ class Compiler:
         if len(node.parts) == 1 and node.parts[0].kind == "on":
             operand, where, test = node.parts[0].parts
             place, label = self.scope.place("integral", where, test, context)
-            space = tuple(column for variable in self.scope.space for column in variable.columns)
+            space = self.scope.space_columns
             body = values.written_out(self.visit(operand, context))
             return values.linear(lambda part: Leaf(nodes.PlaceIntegral(part, label, place, space)), body)
         if len(node.parts) != 4 or node.parts[1].kind not in ("name", "index"):
@@ -296,7 +296,7 @@ class Compiler:
             if name in self.scope.names:
                 raise InputError(f"'{name}' is already declared", "Give the variable of integration a new name.")
             body = self.visit(operand, replace(context, local={**context.local, name: Leaf(variable)}))
-            parts = values.labelled_parts("", body).values()
+            parts = values.real_parts(body)
             if not any(variable in calculus.every_node(part, nodes.Bound) for part in parts):
                 fix = f"Show where {name} goes, as in integral(u({name}), {name}, 0, t)."
                 raise InputError(f"what is integrated does not depend on {name}", fix)

@@ -53,7 +53,7 @@ def fractional_laplace(scope: Scope, value: Value, order: Value) -> Value:
     if not (order.is_Number and 0 < order < 1):
         cause = "the order of fractional_laplace must be a number between 0 and 1"
         raise InputError(cause, "For 1, write -laplace(u). To find it from data, sweep over a constant.")
-    space = tuple(column for variable in scope.space for column in variable.columns)
+    space = scope.space_columns
 
     def of(part: sympy.Expr) -> sympy.Expr:
         if not isinstance(jet := algebra.node_of(part), nodes.Jet) or {*jet.along} & {*space}:
@@ -66,9 +66,9 @@ def fractional_laplace(scope: Scope, value: Value, order: Value) -> Value:
 
 def _whole(scope: Scope, order: sympy.Expr) -> int:
     """Return the whole number that an order stays just below."""
-    guessed = calculus.substitute(order, {node: algebra.number(guess) for node, guess in scope.guesses.items()})
+    guessed = scope.at_guesses(order)
     is_fitted = guessed != order
-    if not all(isinstance(leaf.node, nodes.GIVEN) for leaf in guessed.atoms(Leaf)):
+    if not nodes.is_given(guessed):
         raise InputError("a fractional order cannot depend on an unknown", "Write it in the variables and constants.")
     if is_fitted and not guessed.is_Number:
         raise InputError("a fractional order can vary, or be fitted, but not both", "Sweep over its constants.")

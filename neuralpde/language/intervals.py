@@ -23,7 +23,7 @@ class Interval(NamedTuple):
 
 
 _EVERYTHING = Interval(-np.inf, np.inf)
-_RISING = {"exp", "sinh", "tanh", "asinh", "atan", "erf", "sign", "floor", "ceiling", "Heaviside"}
+_RISING = {"exp", "sinh", "tanh", "asinh", "atan", "erf", "sign", "floor", "Heaviside"}
 _FALLING = {"erfc", "Erfcx"}
 # Monotone functions that are defined on an interval only.
 _RESTRICTED = {"log": (0, np.inf), "asin": (-1, 1), "acos": (-1, 1), "atanh": (-1, 1), "acosh": (1, np.inf)}
@@ -76,8 +76,6 @@ def _apply(part: Any, walk: Callable[[sympy.Basic], Interval]) -> Interval:
         return _comparison(part.rel_op, *arguments)
     if name in _FOLDED:
         return Interval(*(reduce(_FOLDED[name], ends) for ends in zip(*arguments, strict=True)))
-    if name == "Mod":
-        return _remainder(*arguments)
     if name == "atan2":
         return _angle(*arguments)
     return _function(name, arguments[0])
@@ -134,15 +132,6 @@ def _cosine(x: Interval) -> Interval:
 
     low, high = _between(np.cos(x.low), np.cos(x.high))
     return Interval(np.where(passes(np.pi), -1.0, low), np.where(passes(0), 1.0, high))
-
-
-def _remainder(x: Interval, period: Interval) -> Interval:
-    turns = _function("floor", _product(x, _power(period, -1)))
-    taken, wraps = _product(turns, period), turns.low != turns.high
-    return Interval(
-        np.where(wraps, np.minimum(period.low, 0), x.low - taken.high),
-        np.where(wraps, np.maximum(period.high, 0), x.high - taken.low),
-    )
 
 
 def _angle(y: Interval, x: Interval) -> Interval:

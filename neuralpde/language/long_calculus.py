@@ -68,7 +68,7 @@ def traced(value: sympy.Expr, columns: Columns, matrix: Scaled) -> sympy.Expr:
     count = columns[1] - columns[0]
     (factor, before, left), (other_factor, after, right) = _split(matrix.left, count), _split(matrix.right, count)
     weights = before[:, None] * (np.eye(count) if matrix.matrix is None else matrix.matrix) * after[None]
-    is_known = all(isinstance(leaf.node, nodes.GIVEN) for leaf in left.atoms(Leaf))
+    is_known = nodes.is_given(left)
     if is_known and left == right:
         whole = (weights + weights.T) / 2
         plain = left == ONE and np.array_equal(whole, np.eye(count))

@@ -93,6 +93,11 @@ class Jet:
     along: tuple[int, ...] = ()
     operator: Gradient | Trace | Fractional | None = None
 
+    @property
+    def vector_shape(self) -> tuple[int, ...]:
+        """The shape of its value at one point: a `Gradient` is a long vector, and any other a number."""
+        return (len(range(*self.operator.columns)),) if isinstance(self.operator, Gradient) else ()
+
     def order_in(self, column: int) -> int:
         """Return the whole order of this derivative along a column."""
         spanned = isinstance(self.operator, Gradient | Trace) and column in range(*self.operator.columns)
@@ -219,6 +224,11 @@ def leaves(expression: sympy.Basic, kind: type[Node] | tuple[type, ...]) -> list
     symbols = sorted(expression.atoms(Leaf), key=lambda symbol: symbol.name)
     found: list[Any] = [symbol.node for symbol in symbols if isinstance(symbol.node, kind)]
     return found
+
+
+def is_given(part: sympy.Basic) -> bool:
+    """Say whether a part is a value, not a test, and follows from the point alone."""
+    return isinstance(part, sympy.Expr) and all(isinstance(leaf.node, GIVEN) for leaf in part.atoms(Leaf))
 
 
 def operand(node: Moved | Integral | OverPlace | Caputo | FractionalLaplacian) -> sympy.Expr:

@@ -55,7 +55,7 @@ def value_at(scope: Scope, unknown: UnknownName, value: Value, arguments: Sequen
 
 def definition_at(scope: Scope, name: str, value: Value, arguments: Sequence[Value]) -> Value:
     """Return a definition that has no arguments of its own at a point, which is given as for an unknown."""
-    parts = values.labelled_parts("", value).values()
+    parts = values.real_parts(value)
     if not any(map(scope.columns_read, parts)):
         raise InputError(f"'{name}' is not a function", f"For a product, write {name}*(...).")
     if any(nodes.leaves(part, nodes.Normal) for part in parts):

@@ -81,7 +81,7 @@ def diff(scope: Scope, value: Value, *variables: Value) -> Value:
             columns.append(column_of(given))
     if not 0 < len(columns) <= MAX_ORDER:
         raise InputError(f"diff takes from 1 to {MAX_ORDER} differentiations", "Write diff(f, x) or diff(f, x, 2).")
-    parts = values.labelled_parts("", value).values() if not isinstance(value, Long) else [value.expression]
+    parts = [value.expression] if isinstance(value, Long) else values.real_parts(value)
     for column in set(columns):
         fixed = [moved for part in parts for moved in nodes.leaves(part, nodes.Moved) if column in dict(moved.targets)]
         if fixed and not any(column in scope.columns_read(part) for part in parts):
@@ -99,7 +99,7 @@ def column_of(value: Value) -> int:
     return node.column
 
 
-def _space(scope: Scope) -> list[int]:
+def _space(scope: Scope) -> tuple[int, ...]:
     """Return the space columns, having made sure that the user means them as such."""
     names = {variable.name for variable in scope.space}
     if not names:
@@ -110,7 +110,7 @@ def _space(scope: Scope) -> list[int]:
     if not scope.names_time and names & _TIMES:
         name = min(names & _TIMES)
         raise InputError(f"'{name}' looks like time, but counts as space", f"Set 'time: {name}', or rename it.")
-    return [column for variable in scope.space for column in variable.columns]
+    return scope.space_columns
 
 
 def _only_long(scope: Scope) -> Variable | None:
@@ -124,7 +124,7 @@ def is_curved(scope: Scope) -> bool:
 
 def metric(scope: Scope) -> tuple[dict[int, sympy.Expr], sympy.Expr]:
     """Return the length of a unit step along each space column, and the volume of a unit cell."""
-    columns = [column for variable in scope.space for column in variable.columns]
+    columns = scope.space_columns
     if not is_curved(scope):
         return dict.fromkeys(columns, ONE), ONE
     radius = Leaf(nodes.Coordinate(columns[0]))

@@ -111,6 +111,18 @@ class Scope:
     def space(self) -> list[Variable]:
         return [variable for variable in self.variables if variable.role == "space"]
 
+    @property
+    def variable_columns(self) -> tuple[int, ...]:
+        return tuple(column for variable in self.variables for column in variable.columns)
+
+    @property
+    def space_columns(self) -> tuple[int, ...]:
+        return tuple(column for variable in self.space for column in variable.columns)
+
+    def at_guesses(self, expression: sympy.Expr) -> sympy.Expr:
+        """Return an expression with each `fit` constant at its first guess."""
+        return calculus.substitute(expression, {node: algebra.number(each) for node, each in self.guesses.items()})
+
     def variable_at(self, column: int) -> Variable:
         return next(variable for variable in self.of_kind(Variable) if column in variable.columns)
 
@@ -165,7 +177,7 @@ class Scope:
 
     def unknown_of(self, component: int) -> UnknownName:
         for unknown in self.of_kind(UnknownName):
-            component -= len(values.labelled_parts("", unknown.value))
+            component -= len(values.real_parts(unknown.value))
             if component < 0:
                 return unknown
         raise IndexError(component)

@@ -147,6 +147,10 @@ def linear(operation: Callable[[sympy.Expr], sympy.Expr], value: Value) -> Value
     return each(lambda z: Complex(operation(z.re), operation(z.im)) if isinstance(z, Complex) else operation(z), value)
 
 
+def real_parts(value: Value) -> list[sympy.Expr]:
+    return list(labelled_parts("", value).values())
+
+
 def labelled_parts(label: str, value: Value) -> dict[str, sympy.Expr]:
     """Return the real columns of a value, named like `w[1]` and `psi.re`."""
     parts: dict[str, sympy.Expr] = {}

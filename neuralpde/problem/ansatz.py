@@ -176,15 +176,11 @@ def _for_any_network(expression: sympy.Expr, points: Points, steady: bool = Fals
     """Evaluate a local expression with random jets: the same on every call, and if `steady` at every point."""
     rng, count = np.random.default_rng(0), len(points.coordinates)
     jets: Sequence[Jet] = nodes.leaves(expression, Jet)
-    values = {jet: rng.uniform(0.5, 1.5, (*_long_axis(jet), 1 if steady else count)) * np.ones(count) for jet in jets}
+    values = {jet: rng.uniform(0.5, 1.5, (*jet.vector_shape, 1 if steady else count)) * np.ones(count) for jet in jets}
     found = evaluate(
         expression, lambda node: values[node] if node in values else geometric(node, points.coordinates, points.normals)
     )
     return np.broadcast_to(found, count)
-
-
-def _long_axis(jet: Jet) -> tuple[int, ...]:
-    return (int(np.ptp(jet.operator.columns)),) if isinstance(jet.operator, nodes.Gradient) else ()
 
 
 def is_rounding(values: Array, typical: Array) -> Array:

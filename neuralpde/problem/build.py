@@ -184,7 +184,7 @@ class _Builder:
                 raise InputError(
                     f"{unknown.name} is {values.kind(unknown.value)}, not {values.kind(value)}", "Correct it."
                 )
-            found = values.labelled_parts("", values.each(part, unknown.value, value)).values()
+            found = values.real_parts(values.each(part, unknown.value, value))
             parts = [calculus.take_slopes(each) for each in found]
             if any(
                 calculus.every_node(each, (nodes.Jet, nodes.Constant)) or nodes.leaves(each, nodes.Normal)
@@ -221,7 +221,7 @@ class _Builder:
     def _start(self, jet: sympy.Expr, guess: sympy.Expr) -> sympy.Expr:
         """Return the guess for a component, given that for its unknown."""
         start = component_for(self.rewriting.value(self.infinite.value(jet)), self.infinite.value(guess))
-        return calculus.substitute(start, {node: algebra.number(each) for node, each in self.scope.guesses.items()})
+        return self.scope.at_guesses(start)
 
     def _absent_variable_terms(self) -> Iterator[Term]:
         """Say that an unknown of some variables is constant along the rest, for fields that take every column."""
@@ -277,7 +277,7 @@ class _Builder:
             return {label: self._solved_for(part) for label, part in parts.items()}
 
     def _outputs(self) -> Iterator[tuple[str, sympy.Expr]]:
-        variables = {column for variable in self.scope.variables for column in variable.columns}
+        variables = set(self.scope.variable_columns)
         for name, written in self.pde.outputs.items():
             source = self.at("outputs", name)
             for label, part in self._parts(name, written, source).items():
@@ -291,4 +291,4 @@ class _Builder:
 
 
 def _components_of(unknown: UnknownName) -> list[int]:
-    return [jet.node.component for jet in values.labelled_parts("", unknown.value).values()]
+    return [jet.node.component for jet in values.real_parts(unknown.value)]

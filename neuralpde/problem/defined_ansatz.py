@@ -58,14 +58,14 @@ def _linear_factors(declared: Declarations, name: str) -> dict[int, sympy.Expr]:
     if parameters not in (None, tuple(each.name for each in variables)):
         return {}
     value = declared.compiler.defined(name, [each.value for each in variables] if parameters else ())
-    parts = [] if values.is_test(value) else list(values.labelled_parts("", values.written_out(value)).values())
+    parts = [] if values.is_test(value) else values.real_parts(value)
     held = [(jet, part) for part in parts for jet in calculus.every_node(part, Jet)]
     found = {}
     for jet, part in held:
         is_alone = sum(other.component == jet.component for other, _ in held) == 1
         if is_alone and jet == Jet(jet.component) and not nodes.leaves(part, (*nodes.NONLOCAL, calculus.Slope)):
             factor = calculus.partial(part, Leaf(jet))
-            if not factor.is_Number and all(isinstance(node, nodes.GIVEN) for node in nodes.leaves(factor, object)):
+            if not factor.is_Number and nodes.is_given(factor):
                 found[jet.component] = factor
     return found
 

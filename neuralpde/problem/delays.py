@@ -14,8 +14,7 @@ from neuralpde.problem.model import Term
 
 
 def has_fitted_delay(expression: sympy.Expr) -> bool:
-    targets = [to for moved in calculus.every_node(expression, nodes.Moved) for _, to in moved.targets]
-    return any(calculus.every_node(target, nodes.Constant) for target in targets)
+    return any(calculus.every_node(target, nodes.Constant) for _, target in calculus.targets_in(expression))
 
 
 def with_fitted_delays(terms: Iterable[Term]) -> list[Term]:

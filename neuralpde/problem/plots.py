@@ -78,7 +78,7 @@ def _held(given: Mapping[str, Any], places: Places, source: Source) -> dict[int,
 def _line(written: Any, held: Mapping[int, float], places: Places, source: Source) -> Array:
     """Return the two ends with every column, which is NaN where the line does not give it."""
     domain, ends = places.domain, places.declared.numbers(written, source)
-    variables = [column for variable in places.scope.variables for column in variable.columns]
+    variables = places.scope.variable_columns
     ends = ends[:, None] if ends.ndim == 1 else ends
     columns = next((list(each) for each in (domain.space, variables) if ends.shape == (2, len(each))), None)
     if columns is None or (ends[0] == ends[1]).all():

@@ -108,12 +108,12 @@ def _difference(left: values.Value, right: values.Value) -> values.Value:
 
 
 def _holds_unknown(value: values.Value) -> bool:
-    return any(calculus.every_node(part, nodes.Jet) for part in values.labelled_parts("", value).values())
+    return any(calculus.every_node(part, nodes.Jet) for part in values.real_parts(value))
 
 
 def _implied_site(sides: list[values.Value], places: Places) -> Site:
     """Return where a condition with no `on` holds: at its first call, or else over the variables that it has."""
-    parts = [part for side in sides for part in values.labelled_parts("", side).values()]
+    parts = [part for side in sides for part in values.real_parts(side)]
     calls = [moved for part in parts for moved in nodes.leaves(part, nodes.Moved)]
     left = set().union(*(places.scope.columns_read(nodes.Leaf(call)) for call in calls))
     for call in calls:
@@ -122,9 +122,7 @@ def _implied_site(sides: list[values.Value], places: Places) -> Site:
     if any(map(moving.reads_at_a_front, parts)):
         return Site()
     read_columns = set().union(*map(places.scope.columns_read, parts))
-    absent = [
-        column for variable in places.scope.variables for column in variable.columns if column not in read_columns
-    ]
+    absent = [column for column in places.scope.variable_columns if column not in read_columns]
     if calls and not absent:
         return Site()
     if not absent or any(nodes.leaves(part, nodes.Jet) for part in parts):

@@ -94,8 +94,8 @@ class FarField:
                     named = tuple(self._named(place[0], compiler, context)) if tree.kind == "on" else ()
                     test = compiler.test(place[-1], context) if place and place[-1] else sympy.true
                     for side in sides[:-1] if equation.kind == "compare" else ():
-                        left, right = (values.labelled_parts("", each).values() for each in (side, sides[-1]))
-                        for one, other in zip(left, [*right] * len(left), strict=False):
+                        left, right = values.real_parts(side), values.real_parts(sides[-1])
+                        for one, other in zip(left, right * len(left), strict=False):
                             residual = calculus.take_slopes(algebra.subtract(one, other))
                             yield _Written(residual, key == "equations", named, test)
 
@@ -144,7 +144,7 @@ class FarField:
         """Yield, for each known function that settles at infinity, the distance within which it mostly does."""
         if column not in self.declared.scope.columns_read(expression) or expression.is_Atom:
             return
-        if _is_known(expression):
+        if nodes.is_given(expression):
             sampled = at_points(expression, self._points(column, side, _DISTANCES)).reshape(-1, _ACROSS)
             with np.errstate(all="ignore"):
                 variation = np.cumsum(np.nan_to_num(np.abs(np.diff(sampled, axis=0))).sum(axis=1))
@@ -232,10 +232,6 @@ def grows(part: sympy.Expr, points: Array, column: int, stretch: Stretch, side: 
         sizes.append(np.abs(at_points(part, points)))
     # Even a logarithm grows by more than this.
     return bool(np.any((sizes[1] > (_FARTHER / _FAR) ** 0.5 * sizes[0]) | np.isinf(sizes[1])))
-
-
-def _is_known(part: sympy.Basic) -> bool:
-    return isinstance(part, sympy.Expr) and all(isinstance(leaf.node, nodes.GIVEN) for leaf in part.atoms(Leaf))
 
 
 def _reaches(test: sympy.Basic, column: int, value: float) -> bool:

@@ -88,14 +88,11 @@ class Infinite:
         return multiply(ONE, *(self._gap(*end) ** self.far.power(residual, *end) for end in ends))
 
     def _require_limit(self, condition: Statement) -> None:
-        def is_known(part: sympy.Basic) -> bool:
-            return isinstance(part, sympy.Expr) and all(type(each.node) in nodes.GIVEN for each in part.atoms(Leaf))
-
         points = scatter(condition.place).coordinates
         for column, stretch in self.stretches.items():
             for side, end in zip(stretch.sides, stretch.far_ends, strict=True):
                 far = self.domain.to_variables(points[points[:, column] == end])
-                for part in algebra.parts_of(condition.residual, is_known):
+                for part in algebra.parts_of(condition.residual, nodes.is_given):
                     if grows(part, far, column, stretch, side):
                         cause = f"this grows without bound as {self.domain.axes[column].name} goes to infinity"
                         fix = "Give the limit of a derivative, as in u_x = 1, or solve for the unknown less what grows."
@@ -179,7 +176,7 @@ class Infinite:
 
     def _integral(self, node: nodes.Integral, mapped: Mapped) -> sympy.Expr:
         own, ends = Leaf(node.variable), (node.lower, node.upper)
-        targets = [each for moved in calculus.every_node(node.body, nodes.Moved) for each in moved.targets]
+        targets = calculus.targets_in(node.body)
         along = [(self.stretches[column], to) for column, to in targets if column in self.stretches and to.has(own)]
         # In the column of the variable that it stands for, the rule can follow the elements.
         stretch, body = next((each for each, to in along if to == own), None), node.body

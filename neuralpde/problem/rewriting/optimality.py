@@ -44,7 +44,7 @@ class Optimality:
         self.places, self.scope, self.domain = places, places.scope, places.domain
         self.source, self.volume = places.declared.at("minimize"), operators.metric(places.scope)[1]
         self.columns = [column for column, axis in enumerate(self.domain.axes) if axis.role != "parameter"]
-        self.components = sum(len(values.labelled_parts("", each.value)) for each in self.scope.of_kind(UnknownName))
+        self.components = sum(len(values.real_parts(each.value)) for each in self.scope.of_kind(UnknownName))
         self.constants = len(places.declared.constants)
         self._require_supported(cost, given)
         self.densities: dict[Face, sympy.Expr] = defaultdict(lambda: ZERO)
@@ -145,8 +145,7 @@ class Optimality:
             middle = (self.domain.lower + self.domain.upper)[None] / 2
             turns = volume_factor(self.domain, middle)[0] / at_points(self.volume, middle)[0]
             return multiply(number(turns), self.volume, node.body), set(node.space)
-        targets = [each for moved in calculus.every_node(node.body, nodes.Moved) for each in moved.targets]
-        columns = {column for column, to in targets if to == Leaf(node.variable)}
+        columns = {column for column, to in calculus.targets_in(node.body) if to == Leaf(node.variable)}
         if len(columns) != 1 or not (node.lower.is_Number and node.upper.is_Number and node.lower < node.upper):
             raise _unsupported("with an integral that does not run along one variable, between fixed limits")
         axis, own = self.domain.axes[min(columns)], Leaf(nodes.Coordinate(min(columns)))
