@@ -9,8 +9,8 @@ import numpy as np
 
 from neuralpde.accuracy.assessment import Assessment
 from neuralpde.arrays import Record
-from neuralpde.elements.fine_detail import has_fine_detail
 from neuralpde.elements.galerkin.fronts.choice import choose_front_scheme
+from neuralpde.elements.hard_cases import has_fine_detail, is_flow_round_a_corner, is_stiff_on_a_ring
 from neuralpde.elements.least_squares.solve import solve_by_least_squares
 from neuralpde.elements.least_squares.starts.eigenmodes import normalisation_of
 from neuralpde.elements.linalg.threads import one_thread
@@ -73,9 +73,7 @@ def _front(problem: Problem, scales: Scales) -> "FrontChoice | None":
 
 def _choice(problem: Problem, scales: Scales) -> "tuple[Scheme, Sight] | str":
     """Return a Galerkin method, or why there is none."""
-    # There least squares reaches more digits, and a small problem need not wait for the imports.
-    is_plain_plane = len(problem.domain.axes) < 3 and not normalisation_of(problem) and not has_fine_detail(problem)
-    if len(problem.domain.space) < 2 or is_plain_plane:
+    if not _favours_galerkin(problem):
         return "it has one dimension of space, or two with no time and no eigenvalue"
     from neuralpde.elements.galerkin.choice import choose_scheme
     from neuralpde.elements.galerkin.statement import NoWeakForm
@@ -85,3 +83,12 @@ def _choice(problem: Problem, scales: Scales) -> "tuple[Scheme, Sight] | str":
             return choose_scheme(problem, scales)
     except NoWeakForm as reason:
         return str(reason)
+
+
+def _favours_galerkin(problem: Problem) -> bool:
+    """In up to two variables least squares mostly reaches more digits, and need not wait for the imports."""
+    if len(problem.domain.space) < 2:
+        return is_stiff_on_a_ring(problem)
+    if len(problem.domain.axes) > 2 or normalisation_of(problem):
+        return True
+    return has_fine_detail(problem) or is_flow_round_a_corner(problem)

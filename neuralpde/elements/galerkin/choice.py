@@ -25,7 +25,7 @@ def choose_scheme(problem: Problem, scales: Scales) -> tuple[Scheme, Sight]:
     try:
         return _for_complete(problem, scales)
     except NoWeakForm:
-        if (form := incomplete_form(problem, scales)) is None:
+        if len(problem.domain.space) == 1 or (form := incomplete_form(problem, scales)) is None:
             raise
     return InteriorPenalty(weak_form(form)), Sight.of(form.statement, find_structure(problem))
 
@@ -37,6 +37,8 @@ def _for_complete(problem: Problem, scales: Scales) -> tuple[Scheme, Sight]:
     equations = semilinear(statement)
     if equations and prod(fewest_points(equations, sight)) <= _MOST_FIRST_POINTS:
         return Series(equations), sight
+    if len(statement.space) == 1:
+        raise NoWeakForm("it has one dimension of space, and no series suits it")
     form = divergence_form(statement)
     require_well_posed(form)
     return InteriorPenalty(weak_form(form)), sight

@@ -202,6 +202,9 @@ def _is_smooth(found: Semilinear) -> bool:
     inside, typical = statement.samples(), statement.scales.sizes / 2
     for kind, column in zip(found.ends, statement.space, strict=True):
         width = domain.upper[column] - domain.lower[column]
+        # In more dimensions a start that jumps where a period ends is still better served by a series.
+        if found.ends == ("periodic",) and not all(_closes(statement, each, column) for each in data):
+            return False
         for end, at in zip(kind.split() if kind != "periodic" else (), (domain.lower, domain.upper), strict=False):
             wall = inside._replace(coordinates=np.where(np.arange(len(domain.axes)) == column, at, inside.coordinates))
             for each in data:
@@ -214,3 +217,14 @@ def _is_smooth(found: Semilinear) -> bool:
                 if not np.abs(left).max() <= _COMPATIBLE * size:
                     return False
     return True
+
+
+def _closes(statement: Statement, data: sympy.Expr, column: int) -> bool:
+    """Whether some data are the same at both ends of a periodic axis."""
+    inside, domain = statement.samples(), statement.problem.domain
+    is_axis = np.arange(len(domain.axes)) == column
+    first, last = (
+        statement.sampled(data, inside._replace(coordinates=np.where(is_axis, end, inside.coordinates)))
+        for end in (domain.lower, domain.upper)
+    )
+    return bool(np.abs(last - first).max() <= _COMPATIBLE * rms(statement.sampled(data, inside)))

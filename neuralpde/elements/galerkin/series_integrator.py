@@ -35,7 +35,7 @@ _SEED_POINTS = 100
 # Aliasing is measured once in this many steps.
 _CHECK_EVERY = 8
 # By the dimension of space, the degree of the polynomials that are saved. Single precision is enough above this error.
-_DEGREES, _SINGLE_PRECISION = {2: 16, 3: 10}, 3e-7
+_DEGREES, _SINGLE_PRECISION = {1: 24, 2: 16, 3: 10}, 3e-7
 # A weight below this share of the tolerance is saved as zero.
 _NEGLIGIBLE = 0.02
 # A step holds about this many arrays of the state's size, besides those that wait to be compressed.

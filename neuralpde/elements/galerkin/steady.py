@@ -71,7 +71,10 @@ class Newton:
         sizes, effort, tolerance = attempt.sizes, attempt.effort, _NEWTON_SHARE * attempt.tolerance
         linear, unit = operator.weak.is_linear, sizes[:, None] * np.sqrt(operator.space.volumes.sum())
         shift, solver, last, last_push = 0.0 if linear or is_near else self.first_shift, None, np.inf, np.inf
-        for _ in range(self.most_steps):
+        # No shift shortens a multiplier's step, nor the first one, which has to meet the constraints.
+        multipliers = operator.weak.form.multipliers
+        held_back = ~np.isin(np.arange(len(sizes)), list(multipliers))
+        for step in range(self.most_steps):
             fresh = solver is None
             solver = solver or _shifted_solver(operator, weights, shift, sizes, effort, attempt.for_factors)
             if fresh and linear:
@@ -87,9 +90,11 @@ class Newton:
             reach = self.longest_step * max(
                 1.0, float(np.linalg.norm(weights[..., 1:] / unit)), float(np.std(weights[..., 0] / unit[:, 0]))
             )
+            is_too_long = np.linalg.norm((change / unit)[:, held_back]) > reach and bool(step or not multipliers)
             if (
                 linear
-                or not size <= reach
+                or not np.isfinite(size)
+                or is_too_long
                 or (not shift and size > 2 * last)
                 or _crosses_a_pole(operator, weights, change)
             ):
