@@ -21,7 +21,7 @@ from neuralpde.arrays import Array
 from neuralpde.forms.known import is_function_of, read_by
 from neuralpde.forms.switches import rough_rows, switches_in
 from neuralpde.geometry.rules import gauss, lattice
-from neuralpde.language import algebra, nodes
+from neuralpde.language import algebra, bessel, nodes
 from neuralpde.language.evaluate import evaluate
 from neuralpde.language.grid_table import InterpolateGrid
 from neuralpde.language.intervals import Interval, enclose
@@ -32,6 +32,8 @@ Corners = Float[Array, "boxes variables"]
 SEEN, _NEGLIGIBLE = 2.0, 30.0
 # A power above this, as in cos(x)^200, can make a narrow peak.
 _HIGH_POWER = 8
+# These functions have a peak or a step where their last argument is of order one, and may have slow tails.
+_CHANGING_NEAR_ZERO = {"atan", "gamma", "Erfcx", "MittagLeffler", *bessel.KINDS}
 # Samples see a table if they come within this share of its range of its extremes. With several arguments,
 # a peak between samples covers far less of a box, and the noise of a measured map would otherwise count as peaks.
 _TABLE_SHARE, _GRID_SHARE = 0.02, 0.15
@@ -112,8 +114,8 @@ def _signs(expression: sympy.Basic, variables: tuple[Any, ...], listed_rows: flo
 def peak_of(part: sympy.Expr) -> sympy.Expr | None:
     """Return the logarithm of a function that can have a narrow peak, or roughly that. None for any other function."""
     name, argument = type(part).__name__, part.args[0]
-    if name == "exp":
-        return argument
+    if name in ("exp", "MittagLeffler"):
+        return part.args[-1]
     if name in ("sech", "cosh"):
         return -_size(argument)
     if part.is_Pow and not part.exp.is_number:
@@ -135,8 +137,8 @@ def _signs_of(part: sympy.Expr, variables: tuple[Any, ...]) -> Iterator[Sign]:
         yield Sign(-_size(argument))
     elif name in ("erf", "erfc"):
         yield Sign(-(argument**2))
-    elif name == "atan":
-        yield Sign(-sympy.log(1 + argument**2, evaluate=False))
+    if name in _CHANGING_NEAR_ZERO:
+        yield Sign(-sympy.log(1 + part.args[-1] ** 2, evaluate=False))
 
 
 def _size(value: sympy.Expr) -> sympy.Expr:

@@ -4,10 +4,9 @@ Interval arithmetic shows which boxes the surface cuts, and along which column i
 box are then those for the graph of a function, as in Saye's quadrature for implicitly defined domains.
 """
 
-import operator
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache, partial, reduce
+from functools import cached_property, lru_cache, partial
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -38,8 +37,6 @@ _MOST_SAMPLES, _FEWEST_SAMPLES = 96, 7
 _STEEP = 0.25
 # Zeros closer than this share of the range are a tangent, which rounding may have opened up.
 _TANGENT = 1e-7
-# A test with `abs`, `max` or `min` may come to this many smooth levels.
-_MOST_LEVELS = 64
 
 
 class Survey(NamedTuple):
@@ -174,45 +171,17 @@ class Contour:
         return shape.given(self.trace, side < 0)
 
 
-def passing(test: sympy.Basic, lower: Corner, upper: Corner) -> Shape:
-    """Return the points of a box that pass a test. Raise ValueError if it has no surface with a normal."""
-    box = tuple(map(float, lower)), tuple(map(float, upper))
-    if isinstance(test, sympy.And | sympy.Or):
-        join = operator.and_ if isinstance(test, sympy.And) else operator.add
-        return reduce(join, (passing(part, lower, upper) for part in sorted(test.args, key=sympy.default_sort_key)))
-    if isinstance(test, sympy.Not):
-        return EVERYTHING - passing(test.args[0], lower, upper)
-    if not test.is_Relational or test.rel_op in ("==", "!="):
-        raise ValueError("its test must compare variables by < or >, as x^2 + y^2 < 1 does")
-    levels = iter(range(_MOST_LEVELS))
-
-    def unfolded(level: sympy.Expr) -> Shape:
-        """Write max(a, b) < 0 as a < 0 and b < 0, and likewise `min` and `abs`, so that each corner is exact."""
-        for term in sympy.Add.make_args(level):
-            factor, kink = term.as_coeff_Mul()
-            if isinstance(kink, sympy.Max | sympy.Min | sympy.Abs):
-                branches = (kink.args[0], -kink.args[0]) if isinstance(kink, sympy.Abs) else kink.args
-                join = operator.and_ if (factor > 0) != isinstance(kink, sympy.Min) else operator.add
-                return reduce(join, (unfolded(level - term + factor * branch) for branch in branches))
-        if next(levels, None) is None:
-            raise ValueError(f"its abs, max and min make more than {_MOST_LEVELS} surfaces")
-        _require_continuous(level, *box)
-        return _below_zero(level, *box)
-
-    return unfolded(algebra.subtract(test.lts, test.gts))
-
-
-def _whole(level: sympy.Expr, lower: Ends, upper: Ends) -> Implicit:
+def of_level(level: sympy.Expr, lower: Ends, upper: Ends) -> Implicit:
     columns = sorted(node.column for node in nodes.leaves(level, nodes.Coordinate) if isinstance(node.column, int))
     return Implicit(level, tuple(columns), lower, upper)
 
 
 @lru_cache(maxsize=1024)
-def _below_zero(level: sympy.Expr, lower: Ends, upper: Ends) -> Shape:
+def below_zero(level: sympy.Expr, lower: Ends, upper: Ends) -> Shape:
     # With one sign for a level and its negative, the two sides of a surface are known to share it.
     if not level.is_number and level.could_extract_minus_sign():
-        return EVERYTHING - _below_zero(-level, lower, upper)
-    shape = _whole(level, lower, upper)
+        return EVERYTHING - below_zero(-level, lower, upper)
+    shape = of_level(level, lower, upper)
     if not shape.columns:
         return EVERYTHING if shape.holds(np.array([lower]))[0] else NOTHING
     return shape if len(shape.columns) > 1 else _as_intervals(shape)
@@ -240,29 +209,7 @@ def _section(shape: Implicit, column: int, value: float, side: int) -> Shape:
     level = calculus.move(shape.level, at)
     if level == 0:
         level = side * calculus.move(_derivative(shape.level, column), at)
-    return _below_zero(level, shape.lower, shape.upper)
-
-
-def _require_continuous(level: sympy.Expr, lower: Ends, upper: Ends) -> None:
-    """Look along some lines for a level that has no value, or that changes sign by a jump."""
-    shape = _whole(level, lower, upper)
-    if len(shape.columns) > MOST_COLUMNS or len(shape.columns) < len(nodes.leaves(level, nodes.Coordinate)):
-        raise ValueError(f"a comparison in it may read {MOST_COLUMNS} variables at most")
-    shares = (np.arange(24) + 0.4817) / 24
-    grid = lattice(
-        [low + (upper[own] - low) * shares[: None if own in shape.columns else 1] for own, low in enumerate(lower)]
-    )
-    if np.isnan(values := shape.value(grid)).any():
-        raise ValueError("its test has no value in some of the domain, as with the root of a negative number")
-    for column in shape.columns:
-        points = grid[grid[:, column] == grid[0, column]]
-        rows, roots = Contour(shape).hits(points, column, lower, upper)
-        points = points[rows]
-        points[:, column] = roots
-        if (np.abs(shape.value(points)) > 1e-4 * np.median(np.abs(values))).any():
-            raise ValueError(
-                "its test changes by a jump, where there is no normal; join smooth tests by 'and' and 'or'"
-            )
+    return below_zero(level, shape.lower, shape.upper)
 
 
 @lru_cache(maxsize=4096)

@@ -50,11 +50,11 @@ class Patchwork:
         self._curved = any(patch.surface for patch in self.patches)
 
     def _tested(self, patch: Patch) -> Patch:
-        return (
-            replace(patch, test=WhereScanner(self.where, *patch.flatten(self.lower, self.upper)))
-            if self.where
-            else patch
-        )
+        if self.where is None:
+            return patch
+        if patch.surface is None and (shape := self.where.shape_on(patch.pinned)) is not None:
+            return replace(patch, shape=patch.shape & shape)
+        return replace(patch, test=WhereScanner(self.where, *patch.flatten(self.lower, self.upper)))
 
     def _live_cells(self, patch: Patch) -> list[Cell] | None:
         """Return boxes that hold all of a patch, or None if there is nothing to gain over the whole domain."""

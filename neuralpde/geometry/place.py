@@ -7,6 +7,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from neuralpde.arrays import Array
+from neuralpde.geometry.algebra import Shape
 
 Design = Callable[[int, int], Array]
 """Gives (count, dimension) points in the unit cube; each call gives new ones."""
@@ -28,11 +29,13 @@ class Where:
     """A test on whole points, which reads only `columns`.
 
     `planes` lists, by column, the constants that the test compares a variable with. Cuts there are exact.
+    `shape_on` gives the test as a shape, on the flat set with some columns pinned. Without one it is sampled.
     """
 
     holds: Callable[[Array], Array]
     columns: Sequence[int]
     planes: Mapping[int, Sequence[float]] = field(default_factory=dict)
+    shape_on: Callable[[Mapping[int, float]], Shape | None] = lambda pinned: None
 
 
 class Place(Protocol):

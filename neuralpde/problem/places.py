@@ -12,7 +12,9 @@ import sympy
 
 from neuralpde.arrays import Array
 from neuralpde.errors import InputError, Source
+from neuralpde.geometry.inequalities import passing
 from neuralpde.geometry.place import Place, Where
+from neuralpde.geometry.polyhedron import Polyhedron
 from neuralpde.geometry.region import Region
 from neuralpde.geometry.shapes import EVERYTHING, Shape
 from neuralpde.language import algebra, calculus, nodes, nonlocal_values, operators, syntax, values
@@ -131,8 +133,24 @@ class Places:
             planes[column] = sorted({*planes.get(column, ()), value})
         return Where(partial(at_points, test), tuple(sorted(self.scope.columns_read(test))), planes)
 
-    def place(self, site: Site) -> Place:
+    def _shape_of(self, test: sympy.Basic, pinned: Mapping[int, float]) -> Shape | None:
+        """Return a curved test as a shape, whose interval bounds miss no small island, or None if it cannot be one."""
+        test = calculus.move(test, {column: algebra.number(value) for column, value in pinned.items()})
+        is_flat = all(plane_of(level_of(each)) for each in test.atoms(sympy.Rel))
+        is_unbounded = any(axis.spread or axis.stretch for axis in self.domain.axes)
+        has_mesh = any(isinstance(part, Polyhedron) for part in self.solid.primitives())
+        if is_flat or is_unbounded or has_mesh or nodes.leaves(test, nodes.Table):
+            return None
+        try:
+            return passing(test, self.domain.lower, self.domain.upper)
+        except ValueError:
+            return None
+
+    def place(self, site: Site, is_measured: bool = False) -> Place:
+        """Return a site's place. One that `is_measured`, by an integral, needs all of its parts, however small."""
         where = self.where(site.test)
+        if where and is_measured:
+            where = replace(where, shape_on=partial(self._shape_of, site.test))
         if site.pinned:
             return self.region.slice(dict(site.pinned), where)
         if site.name == "region":
@@ -141,9 +159,9 @@ class Places:
             return self.region.boundary(where)
         return self.region.surface(self.scope.names[site.name].shape, where)
 
-    def occupied(self, site: Site) -> Place:
+    def occupied(self, site: Site, is_measured: bool = False) -> Place:
         """Return a site's place, which must hold points."""
-        place = self.place(site)
+        place = self.place(site, is_measured)
         if place.is_empty():
             fix = "Check it against the domain and the region."
             if site.name == "boundary":
@@ -177,4 +195,5 @@ class Places:
         # Integrals are told apart by this label alone, in caches that other problems of the process share.
         named = self.scope.names[site.name].shape if site.name in self.declared.pde.shapes else None
         geometry = repr((self.domain, self.solid, named))
-        return self.occupied(self.in_columns(site)), f"{site!r} in {hashlib.sha256(geometry.encode()).hexdigest()[:16]}"
+        place = self.occupied(self.in_columns(site), is_measured=name == "integral")
+        return place, f"{site!r} in {hashlib.sha256(geometry.encode()).hexdigest()[:16]}"

@@ -8,7 +8,8 @@ import sympy
 from neuralpde.arrays import Array
 from neuralpde.errors import InputError, Source
 from neuralpde.geometry.closed_mesh import closed_surface
-from neuralpde.geometry.implicit import MOST_COLUMNS, passing
+from neuralpde.geometry.implicit import MOST_COLUMNS
+from neuralpde.geometry.inequalities import passing
 from neuralpde.geometry.polyhedron import Polyhedron
 from neuralpde.geometry.shapes import Ball, Box, Polygon, Shape
 from neuralpde.language import algebra, nodes

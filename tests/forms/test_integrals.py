@@ -55,6 +55,17 @@ def integrate(where, field, text, degree=12, tolerance=1e-11):
 
 
 CASES = {
+    "two small islands": (
+        SQUARE,
+        "1",
+        "integral(u on region where (x - 0.31)^2 + (y - 0.64)^2 < 0.002^2 or (x - 0.77)^2 + (y - 0.23)^2 < 0.0005^2)",
+        PI * (0.002**2 + 0.0005**2),
+    ),
+    "a thin ring": (DISC, "1", "integral(u on region where 0.09 < x^2 + y^2 < 0.0901)", PI * 1e-4),
+    "a sharp corner": (SQUARE, "1", "integral(u on region where x/2 < y < x)", 0.25),
+    "a sector": (DISC, "1", "integral(u on region where 0 < atan2(y, x) < 1)", 0.5),
+    "a wide sector": (DISC, "1", "integral(u on region where -2 < atan2(y, x) < pi/2)", 1 + PI / 4),
+    "a spot on a face": (CUBE, "1", "integral(u on z = 0 where (x - 0.31)^2 + (y - 0.64)^2 < 1e-6)", PI * 1e-6),
     "a narrow weight": (LINE, "1 + x", "integral(u*exp(-((x - 0.37)/1e-7)^2) on region)", 1.37e-7 * ROOT_PI),
     "a Lorentzian": (LINE, "x", "integral(1e-8/((s - 0.3)^2 + 1e-16), s, 0, 1)", np.arctan(7e7) + np.arctan(3e7)),
     "two close steps": (LINE, "x", "integral(tanh((s - 0.3)/1e-7) - tanh((s - 0.30001)/1e-7), s, 0, 1)", 2e-5),

@@ -141,6 +141,12 @@ def test_a_narrow_ridge_is_cut_across_only():
     assert (upper - lower).min() < 1e-4
 
 
+@pytest.mark.parametrize("peak", ["mittag_leffler(1, 1, -S^2)", "besselk(0, 1+S^2)", "1/gamma(1 + S^2)", "erfcx(S^2)"])
+def test_a_narrow_peak_of_a_special_function_is_hidden(peak):
+    sources = NarrowSources(tank(peak.replace("S", "((t - 0.3137)/1e-5)")))
+    assert sources.hidden(np.array([[0.0]]), np.array([[1.0]]), 12).all()
+
+
 def test_a_condition_refines_only_where_it_holds():
     lower, upper = revealed(poisson("0", "u = exp(-((x - 0.3)^2 + (y - 1)^2)/1e-10) on boundary"))
     smallest = np.argmin((upper - lower)[:, 0])
