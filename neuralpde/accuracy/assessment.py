@@ -1,8 +1,9 @@
 """What an engine finds out about a solution's error, before any verdict."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from neuralpde.accuracy.norms import Gap
 from neuralpde.accuracy.outcome import Verdict
@@ -50,6 +51,12 @@ class Assessment:
     reached: Reached | None = None
     shortfall: float = 1.0
     is_extrapolated: bool = False
+
+    @classmethod
+    def unmeasured(cls, solution: Solution, fault: Fault, **known: Any) -> "Assessment":
+        """Describe a solution that has no better one to be measured by."""
+        unknown = {each.name: Gap(math.inf, math.inf) for each in solution.problem.unknowns}
+        return cls(solution, solution, unknown, fault, **known)
 
     @property
     def best(self) -> Solution:

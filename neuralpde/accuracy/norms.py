@@ -1,6 +1,6 @@
 """Relative norms, L2 or at a jump L1, and the points on which they are taken."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -41,6 +41,11 @@ class Gap(NamedTuple):
     @property
     def worst(self) -> float:
         return max(self)
+
+
+def worst_of(gaps: Mapping[str, Gap]) -> float:
+    """Return the largest error of any unknown, by either measure."""
+    return max(each.worst for each in gaps.values())
 
 
 def norm_of(*solutions: Solution) -> Norm:

@@ -76,6 +76,9 @@ class ElementField(Mesh):
         lower, upper = np.vstack([self.lower, other.lower]), np.vstack([self.upper, other.upper])
         return replace(self, lower=lower, upper=upper, weights=np.concatenate([self.weights, other.weights]))
 
+    def zeroed(self) -> "ElementField":
+        return replace(self, weights=np.zeros_like(self.weights))
+
     def with_degree(self, degree: int) -> "ElementField":
         """Return the same function with room for more functions."""
         more = basis_of(len(self.origin), degree).size - self.basis.size

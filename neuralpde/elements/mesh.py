@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import Bool, Float
 
 from neuralpde.arrays import Array
+from neuralpde.elements.boxes import halved
 from neuralpde.elements.field import ElementField
 from neuralpde.geometry.domain import Domain
 from neuralpde.language.nodes import Jet
@@ -83,15 +84,8 @@ def split(elements: ElementField, along: Bool[Array, "elements axes"]) -> Elemen
     marked = np.flatnonzero(along.any(axis=1))
     if not len(marked):
         return elements
-    pieces = []
-    for element in marked:
-        ends = zip(elements.lower[element], elements.upper[element], along[element], strict=True)
-        pieces.append(
-            grid([np.array([low, (low + high) / 2, high] if halve else [low, high]) for low, high, halve in ends])
-        )
-    parents = np.repeat(marked, [len(lower) for lower, _ in pieces])
-    lower, upper = map(np.vstack, zip(*pieces, strict=True))
-    return elements.take(np.flatnonzero(~along.any(axis=1))).join(refit(elements, lower, upper, parents))
+    lower, upper, parents = halved(elements.lower[marked], elements.upper[marked], along[marked])
+    return elements.take(np.flatnonzero(~along.any(axis=1))).join(refit(elements, lower, upper, marked[parents]))
 
 
 def merge(

@@ -3,9 +3,9 @@
 An equation such as c'' = c/(K + c) has a second, unphysical root beyond its pole, which a long step can land on.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import sympy
@@ -15,6 +15,7 @@ from neuralpde.arrays import Array
 from neuralpde.forms.solution import Solution
 from neuralpde.geometry.place import scatter
 from neuralpde.language import nodes
+from neuralpde.language.evaluate import evaluate, geometric
 from neuralpde.problem.model import Term
 
 Paths = Callable[[sympy.Expr, Float[Array, " paths"]], Float[Array, " paths"]]
@@ -67,6 +68,22 @@ def crossings(barrier: Barrier, along: Paths, count: int) -> Float[Array, " path
     if barrier.is_denominator:
         crosses &= _blows_up(barrier, along, zero)
     return np.where(crosses, zero, np.inf)
+
+
+def crossings_between(
+    barrier: Barrier, start: Mapping[Any, Array], end: Mapping[Any, Array], points: Array, normals: Array | None = None
+) -> Float[Array, " points"]:
+    """Like `crossings`, where the jets and constants at each point go straight from their `start` to their `end`."""
+
+    def along(expression: sympy.Expr, share: Array) -> Array:
+        def lookup(node: Any) -> Array:
+            if node in start:
+                return start[node] + share * (end[node] - start[node])
+            return geometric(node, points, normals)
+
+        return np.broadcast_to(evaluate(expression, lookup), len(points))
+
+    return crossings(barrier, along, len(points))
 
 
 def _blows_up(barrier: Barrier, along: Paths, zero: Float[Array, " paths"]) -> Bool[Array, " paths"]:

@@ -94,6 +94,11 @@ class Domain:
     def space(self) -> tuple[int, ...]:
         return tuple(column for column, axis in enumerate(self.axes) if axis.role == "space")
 
+    def describe(self, point: Array, digits: int) -> str:
+        """Return a point, given by its columns, in the user's variables: "t = 0, x = 0.5"."""
+        pairs = zip(self.axes, point, strict=True)
+        return ", ".join(f"{axis.name} = {axis.value_at(column):.{digits}g}" for axis, column in pairs)
+
     def to_columns(self, points: Array, xp: Namespace = np) -> Array:
         """Return points that are given in the user's variables, as places and fields take them."""
         if not any(axis.stretch for axis in self.axes):

@@ -7,9 +7,8 @@ import sympy
 from jaxtyping import Float
 
 from neuralpde.arrays import Array
-from neuralpde.forms.poles import Barrier, barriers_of, crossings
+from neuralpde.forms.poles import Barrier, barriers_of, crossings_between
 from neuralpde.forms.solution import Solution
-from neuralpde.language.evaluate import evaluate, geometric
 from neuralpde.language.nodes import Constant, Jet, leaves
 
 
@@ -39,16 +38,7 @@ def crosses_pole(
 
 def _blows_up(pole: Barrier, before: Solution, after: Solution, points: Float[Array, "points columns"]) -> bool:
     start, end = (_inputs(pole.part, each, points) for each in (before, after))
-
-    def along(expression: sympy.Expr, share: Float[Array, " points"]) -> Float[Array, " points"]:
-        def lookup(node: Any) -> Array:
-            if node in start:
-                return start[node] + share * (end[node] - start[node])
-            return geometric(node, points, np.zeros_like(points))
-
-        return np.broadcast_to(evaluate(expression, lookup), len(points))
-
-    return bool(np.isfinite(crossings(pole, along, len(points))).any())
+    return bool(np.isfinite(crossings_between(pole, start, end, points, np.zeros_like(points))).any())
 
 
 def _inputs(expression: sympy.Expr, solution: Solution, points: Float[Array, "points columns"]) -> dict[Any, Array]:

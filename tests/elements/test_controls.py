@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pytest
 
-from neuralpde.elements.least_squares.adaptivity.marking import Marker, Marking, worst_within
+from neuralpde.elements.least_squares.adaptivity.marking import Marker, Marking
+from neuralpde.elements.least_squares.adaptivity.splitting import worst_within
 from neuralpde.elements.least_squares.adaptivity.step_size import StepSize
 from neuralpde.elements.least_squares.effort import Effort, Level
 from neuralpde.elements.least_squares.fits.fitting import Fitting

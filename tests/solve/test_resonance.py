@@ -8,6 +8,15 @@ from tests.solve.support import XY, solved
 CUBE, FIXED = XY | {"z": [0, 1]}, ["u = 0 on boundary"]
 
 
+@pytest.mark.parametrize(
+    ("domain", "equation"), [({"x": [0, 1]}, "u'' + pi^2*u = 1"), (XY, "laplace(u) + 2*pi^2*u = 1")]
+)
+def test_least_squares_names_a_resonance(domain, equation):
+    outcome = solved(domain, [equation], FIXED)
+    assert outcome.verdict in ("undetermined", "inconsistent")
+    assert "resonance" in outcome.messages[0]
+
+
 @pytest.mark.parametrize("load", ["1", "x - 0.5"])
 def test_a_cube_at_resonance_is_named_without_refining_far(load):
     outcome = solved(CUBE, [f"laplace(u) + 3*pi^2*u = {load}"], FIXED)

@@ -60,7 +60,7 @@ class Round:
         sizes = _sizes(solution, Grid(grid.points[::8], grid.weights[::8]), statement.scales)
         if self.coarser is None:
             fault = Fault("unverified", "There was no time for a second solve, which the estimate needs.")
-            return Assessment(solution, solution, _unknown(solution.problem), fault, method=method), sizes
+            return Assessment.unmeasured(solution, fault, method=method), sizes
         scales, least = statement.original_scales, np.finfo(float).eps
         if solution.problem.modes:
             coarser, distances = matched(solution, self.coarser, grid, scales)
@@ -116,11 +116,7 @@ def unfinished(statement: Statement, solution: Solution, cause: Exception, limit
         fault = Fault("unverified", f"{limit} left no room for the second solve that the estimate needs.")
     else:
         fault = Fault("inaccurate", f"{limit} ended the run before it had an answer on the whole domain.")
-    return Assessment(solution, solution, _unknown(statement.problem), fault, reached=reached)
-
-
-def _unknown(problem: Problem) -> dict[str, Gap]:
-    return {each.name: Gap(np.inf, np.inf) for each in problem.unknowns}
+    return Assessment.unmeasured(solution, fault, reached=reached)
 
 
 def _sizes(solution: Solution, grid: Grid, scales: Scales) -> Array:

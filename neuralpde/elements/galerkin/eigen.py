@@ -15,7 +15,8 @@ from neuralpde.elements.galerkin.linear import Solver
 from neuralpde.elements.galerkin.marching import Diverged
 from neuralpde.elements.galerkin.plan import Window
 from neuralpde.elements.galerkin.scheme import Step
-from neuralpde.elements.modes.spectrum import TOLERANCE, Inverse, NoSpectrum, nearest_spectrum
+from neuralpde.elements.modes.arnoldi import NoSpectrum
+from neuralpde.elements.modes.spectrum import TOLERANCE, Inverse, nearest_spectrum
 from neuralpde.forms.solution import Solution
 from neuralpde.geometry.place import scatter
 from neuralpde.language import nodes

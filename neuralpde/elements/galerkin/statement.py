@@ -11,7 +11,7 @@ import sympy
 from neuralpde.arrays import Array
 from neuralpde.elements.galerkin.field import SeparatedField
 from neuralpde.elements.galerkin.materials import merged
-from neuralpde.elements.least_squares.starts.eigenmodes import normalisation_of
+from neuralpde.elements.modes.homogeneous import normalisation_of
 from neuralpde.forms.scales import Scales, jet_size
 from neuralpde.forms.solution import Solution
 from neuralpde.forms.swept import swept_bands, swept_peaks

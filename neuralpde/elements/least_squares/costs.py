@@ -17,6 +17,9 @@ from neuralpde.problem.model import Problem
 
 EXTRA_DEGREE = {1: 6, 2: 3, 3: 2, 4: 2}
 """By the number of axes: how much higher the degree of the error estimate is."""
+EXTRA_NODES = 6
+"""How many more nodes than the elements' degree an integral takes in each of them."""
+
 MOST_ELEMENTS = 2000
 """In one slab. Finding their faces and their order of elimination takes the square of this."""
 
@@ -35,6 +38,7 @@ _BYTES_PER_SQUARED_WEIGHT = 190
 _BYTES_PER_TERM, _BYTES_PER_POINT, _BYTES_PER_TABLE_ENTRY = 64, 150, 40
 # Where every row touches every element, each entry of the Jacobian is copied, and the factor is full.
 _BYTES_PER_DENSE_ENTRY = 24
+# The rows that are bound to see how many points each reads, and the bytes that stand for no limit.
 _SAMPLE, _ENDLESS = 2, 1e18
 
 
@@ -73,7 +77,7 @@ def _bytes_by_growth(problem: Problem, slab: ElementField) -> tuple[float, float
     degree = slab.degree + EXTRA_DEGREE[axes]
     weights = slab.weights.shape[1] * comb(degree + axes, axes)
     linear, quadratic = _BYTES_PER_SQUARED_WEIGHT * len(slab) * weights**2, 0.0
-    settings = QuadratureSettings(slab.edges, degree + 6, piecewise=True)
+    settings = QuadratureSettings(slab.edges, degree + EXTRA_NODES, piecewise=True)
     for term in problem.terms:
         form = form_of(at_constants(term.residual, [each.guess for each in problem.constants]))
         if form.operators:

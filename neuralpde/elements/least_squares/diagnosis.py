@@ -1,15 +1,13 @@
 """Say in words what the estimate, the probe and the fit show to be wrong."""
 
-import numpy as np
-
 from neuralpde.accuracy.assessment import Assessment, Fault, Reached
-from neuralpde.accuracy.norms import Gap
 from neuralpde.elements.least_squares import slabs
 from neuralpde.elements.least_squares.adaptivity import sources
 from neuralpde.elements.least_squares.adaptivity.adaptive import AdaptiveSolve, Limit
 from neuralpde.elements.least_squares.estimate import Estimate
 from neuralpde.elements.least_squares.fits.fit_advice import about_noise, fit_fault
-from neuralpde.elements.least_squares.probe import explain, lacks_start_values
+from neuralpde.elements.least_squares.probe import lacks_start_values
+from neuralpde.elements.least_squares.probe_advice import explain
 from neuralpde.elements.least_squares.task import Task
 from neuralpde.forms.poles import term_with_pole
 from neuralpde.problem.settings import Stop
@@ -35,9 +33,8 @@ def assessment(task: Task, adaptive: AdaptiveSolve, found: Estimate | None, stop
     }
     if found is None:
         solution = task.solution(adaptive.whole(task), adaptive.constants)
-        unknown = {each.name: Gap(np.inf, np.inf) for each in task.problem.unknowns}
         fault = _unfinished(task, adaptive, reached, stop)
-        return Assessment(solution, solution, unknown, fault, method={"elements": mesh}, reached=reached)
+        return Assessment.unmeasured(solution, fault, method={"elements": mesh}, reached=reached)
     noise = found.noise
     notes = list(about_noise(noise, found.solution.fitted())) if noise else []
     if adaptive.limit:
@@ -93,9 +90,11 @@ def flaw(found: Estimate, adaptive: AdaptiveSolve) -> Fault | None:
     is_held_back = adaptive.limit and adaptive.reached > adaptive.tolerance
     if trouble == "stuck" or (resolved and not trouble and not is_held_back):
         cause = "The conditions contradict each other or the equations, or a nonlinear problem needs a better 'guess'."
+        if found.probe.undetermined and not problem.shortages:
+            cause += " A free mode was found too, so look for a resonance, or for loads that do not balance."
         return Fault("inconsistent", f"No solution was found: however fine the elements, {left}. {cause}")
     if found.probe.undetermined and (found.converged or problem.shortages):
-        return Fault("undetermined", explain(problem, found.probe))
+        return Fault("undetermined", explain(problem, found.probe.mode))
     if term := term_with_pole(found.solution):
         remedy = "Give a 'guess' on the side that is meant."
         return Fault("unverified", f"The solution passes through a pole of '{term.text}'. {remedy}")

@@ -1,10 +1,12 @@
 """Estimate the error of a solution on elements by solving for it, at a higher degree and on other points."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
-from neuralpde.accuracy.norms import Gap, Grid, gaps
+from neuralpde.accuracy.norms import Gap, Grid, gaps, worst_of
+from neuralpde.arrays import Array
 from neuralpde.elements.field import ElementField
 from neuralpde.elements.least_squares import costs, slabs
 from neuralpde.elements.least_squares.adaptivity.adaptive import AdaptiveSolve
@@ -12,12 +14,13 @@ from neuralpde.elements.least_squares.adaptivity.indicators import roughness, ro
 from neuralpde.elements.least_squares.assembly.system import System
 from neuralpde.elements.least_squares.fits import noise
 from neuralpde.elements.least_squares.newton import GaussNewton
-from neuralpde.elements.least_squares.probe import Probe, probe_slab, settle
+from neuralpde.elements.least_squares.probe import Probe, probe_slab, with_growth
 from neuralpde.elements.least_squares.slab_solve import solve_slab
 from neuralpde.elements.least_squares.task import Task
 from neuralpde.forms.solution import Solution
 from neuralpde.problem.model import Problem
 
+# The finer solve starts so near its answer that more factorisations than this would be in vain.
 _MOST_FACTORS = 8
 # The finer solve removes next to none of the residual if it leaves the first share. Its error is scaled up for leaving
 # as much as the second.
@@ -53,16 +56,62 @@ class Estimate:
 
     @property
     def worst(self) -> float:
-        return max(each.worst for each in self.gaps.values())
+        return worst_of(self.gaps)
+
+
+class _Finer(NamedTuple):
+    """The finer solve. `before` and `after` are the norms of its residual, and `probe` is that of its weakest slab."""
+
+    elements: ElementField
+    constants: Array
+    before: float
+    after: float
+    roughness: float
+    worst_term: str
+    converged: bool
+    probe: Probe
+    noise: noise.Noise | None
+    work: float
 
 
 def estimate(task: Task, adaptive: AdaptiveSolve, newton: GaussNewton) -> Estimate:
+    """Measure a finished solve by its distance from a finer one, and allow for what that one misses too."""
+    finer = _solved_finer(task, adaptive, replace(newton, most_factors=_MOST_FACTORS))
+    probe = with_growth(task, finer.probe, adaptive, finer.elements.degree)
+    solution = task.solution(adaptive.whole(task), adaptive.constants)
+    improved = task.solution(replace(adaptive, done=finer.elements).whole(task), finer.constants)
+    distances = gaps(solution, improved, element_grid(task.problem, finer.elements), task.scales)
+    left = finer.after / finer.before if finer.before > 0 else 0.0
+    # Where the finer solve removes only part of the residual, it finds only that part of the error. Where it removes
+    # next to none, the probe's ratio bounds the rest.
+    is_real = finer.after > max(_ROUNDING, rounding(task, finer.elements, adaptive.sizes))
+    shortfall = 1 / (1 - min(left, _MOST_LEFT)) if is_real else 1.0
+    least = float(np.finfo(float).eps) * (probe.mode.ratio if probe.is_ill_conditioned else 1.0)
+    if is_real and left > _NONE_REMOVED:
+        least = finer.after * probe.mode.ratio
+    return Estimate(
+        solution=solution,
+        improved=improved,
+        finer=finer.elements,
+        gaps={name: Gap(*np.maximum(shortfall * np.array(each), least)) for name, each in distances.items()},
+        unexplained=finer.after,
+        stalls=left > _NONE_REMOVED and finer.after > max(_STALL, _FAR_ABOVE * worst_of(distances)),
+        worst_term=finer.worst_term,
+        roughness=finer.roughness,
+        converged=finer.converged,
+        probe=probe,
+        noise=finer.noise,
+        work=finer.work,
+        shortfall=shortfall,
+    )
+
+
+def _solved_finer(task: Task, adaptive: AdaptiveSolve, newton: GaussNewton) -> _Finer:
     """Solve every slab again from the answer, at a higher degree.
 
     Each starts from the improved one before it, so an error that is carried on in time is counted.
     """
     assert adaptive.done is not None
-    newton = replace(newton, most_factors=_MOST_FACTORS)
     finer = adaptive.done.with_degree(adaptive.done.degree + costs.EXTRA_DEGREE[adaptive.done.basis.dimension])
     done, constants, work, converged = None, adaptive.constants, 0.0, True
     squares, by_term = np.zeros(3), {"": 0.0}
@@ -87,31 +136,14 @@ def estimate(task: Task, adaptive: AdaptiveSolve, newton: GaussNewton) -> Estima
         del system, solved, minimum
     assert done is not None
     before, after, rough = np.sqrt(squares)
-    left = after / before if before > 0 else 0.0
-    probe = settle(task, max(probes, key=lambda each: each.mode.ratio), adaptive, finer.degree)
-    solution = task.solution(adaptive.whole(task), adaptive.constants)
-    improved = task.solution(replace(adaptive, done=done).whole(task), constants)
-    found = gaps(solution, improved, element_grid(task.problem, done), task.scales)
-    stalls = left > _NONE_REMOVED and after > max(_STALL, _FAR_ABOVE * max(each.worst for each in found.values()))
-    # Where the finer solve removes only part of the residual, it finds only that part of the error. Where it removes
-    # next to none, the probe's ratio bounds the rest.
-    is_real = after > max(_ROUNDING, rounding(task, done, adaptive.sizes))
-    missed = 1 / (1 - min(left, _MOST_LEFT)) if is_real else 1.0
-    least = np.finfo(float).eps * (probe.mode.ratio if probe.is_ill_conditioned else 1.0)
-    if is_real and left > _NONE_REMOVED:
-        least = after * probe.mode.ratio
-    found = {name: Gap(*np.maximum(missed * np.array(each), least)) for name, each in found.items()}
-    worst_term = max(by_term, key=by_term.__getitem__)
-    return Estimate(
-        solution, improved, done, found, after, stalls, worst_term, rough, converged, probe, spread, work, missed
-    )
+    worst_term, weakest = max(by_term, key=by_term.__getitem__), max(probes, key=lambda each: each.mode.ratio)
+    return _Finer(done, constants, before, after, rough, worst_term, converged, weakest, spread, work)
 
 
 def element_grid(problem: Problem, elements: ElementField) -> Grid:
     """Return Gauss points in every element, so that an error counts however small the element that holds it."""
-    counts = [
-        elements.degree + 1 if len(elements) < _FEW_ELEMENTS else elements.degree // 2 + 1
-    ] * elements.basis.dimension
+    count = elements.degree + 1 if len(elements) < _FEW_ELEMENTS else elements.degree // 2 + 1
+    counts = [count] * elements.basis.dimension
     covers = [
         problem.inside.collocation_points(lower, upper, counts)
         for lower, upper in zip(elements.lower, elements.upper, strict=True)

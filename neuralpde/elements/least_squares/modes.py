@@ -11,27 +11,28 @@ from jaxtyping import Bool, Float
 from neuralpde import memory
 from neuralpde.accuracy.assessment import Assessment, Fault
 from neuralpde.accuracy.eigenspaces import matched
-from neuralpde.accuracy.norms import Gap
+from neuralpde.accuracy.norms import Gap, worst_of
 from neuralpde.accuracy.outputs import outputs_of
 from neuralpde.accuracy.verdict import MARGIN
 from neuralpde.arrays import Array, Record
-from neuralpde.elements import mesh
 from neuralpde.elements.field import ElementField
-from neuralpde.elements.least_squares import costs, slabs
+from neuralpde.elements.held_constants import with_values
+from neuralpde.elements.least_squares import costs
 from neuralpde.elements.least_squares.adaptivity import indicators
-from neuralpde.elements.least_squares.adaptivity.adaptive import revealed
-from neuralpde.elements.least_squares.adaptivity.marking import splittable, worst_within
+from neuralpde.elements.least_squares.adaptivity.sources import revealed
+from neuralpde.elements.least_squares.adaptivity.splitting import Marks, affordable, refined, splittable
 from neuralpde.elements.least_squares.assembly.system import System
 from neuralpde.elements.least_squares.estimate import element_grid
-from neuralpde.elements.least_squares.fits.sensitivities import with_values
 from neuralpde.elements.least_squares.probe import Probe
+from neuralpde.elements.least_squares.shift_invert import ShiftInvert, mode_errors
 from neuralpde.elements.least_squares.singular_mode import SingularMode, smallest_singular_mode
-from neuralpde.elements.least_squares.starts.eigenmodes import homogeneous_part, mode_errors
 from neuralpde.elements.least_squares.starts.first_mesh import first_mesh
 from neuralpde.elements.least_squares.task import Task
 from neuralpde.elements.linalg.factor import Factor
 from neuralpde.elements.linalg.threads import one_thread
-from neuralpde.elements.modes.spectrum import Inverse, NoSpectrum, nearest_spectrum, typical_eigenvalue
+from neuralpde.elements.modes.arnoldi import NoSpectrum
+from neuralpde.elements.modes.homogeneous import homogeneous_part
+from neuralpde.elements.modes.spectrum import Inverse, nearest_spectrum, typical_eigenvalue
 from neuralpde.elements.request import Request
 from neuralpde.forms.modes import Modes
 from neuralpde.forms.progress import Progress
@@ -127,9 +128,7 @@ def modes_by_least_squares(request: Request, resume: Record | None) -> Generator
                 return best or _faulted(task, state, request, _OUT_OF_TIME)
             except NoSpectrum:
                 return best or _faulted(task, state, request, _NOT_FOUND)
-            state = replace(
-                state, elements=slabs.in_region(task, mesh.split(state.elements, _marks(task, state, found)))
-            )
+            state = replace(state, elements=refined(task, state.elements, _marks(task, state, found)))
             loss = float(found.errors.max()) ** 2
             yield Progress(request.stage, state.step, loss, None, state.save, partial(_so_far, task, state, request))
 
@@ -137,7 +136,7 @@ def modes_by_least_squares(request: Request, resume: Record | None) -> Generator
 def _first_state(task: Task) -> State:
     elements = revealed(task, first_mesh(task))
     while elements.weights.size < _WEIGHTS_PER_MODE * (task.problem.modes + _WEIGHTS_PER_MODE):
-        elements = slabs.in_region(task, mesh.split(elements, splittable(task, elements)))
+        elements = refined(task, elements, splittable(task, elements))
     return State(elements, _FIRST_TOLERANCES[min(elements.basis.dimension, len(_FIRST_TOLERANCES)) - 1])
 
 
@@ -147,12 +146,12 @@ def _resumed(record: Record, request: Request) -> State:
 
 
 def _modes_on(task: Task, elements: ElementField, earlier: Solution | None, request: Request) -> Found:
-    system = System(task, replace(elements, weights=0 * elements.weights), None, task.scales.sizes)
+    system = System(task, elements.zeroed(), None, task.scales.sizes)
     is_present = np.broadcast_to(_present(system)[..., None], elements.weights.shape).ravel()
-    inverses: list[_Inverse] = []
+    inverses: list[ShiftInvert] = []
 
     def inverse_at(shift: float) -> Inverse:
-        inverses.append(inverse := _Inverse(system, shift))
+        inverses.append(inverse := ShiftInvert(system, shift))
         return lambda weights: inverse(weights) * is_present
 
     spectrum = nearest_spectrum(inverse_at, elements.weights.size, task.problem, task.scales, earlier)
@@ -167,7 +166,9 @@ def _modes_on(task: Task, elements: ElementField, earlier: Solution | None, requ
         unmet.append(np.linalg.norm(indicators.unmet(system, residual)))
         rough.append(np.linalg.norm(indicators.roughness(task, system.field(mode * is_present), system.sizes)))
     stack = replace(elements, weights=np.hstack([system.field(each).weights for each in modes]))
-    solution, work = spectrum.solution(request.problem, stack), sum(each.work for each in inverses)
+    solution = spectrum.solution(request.problem, stack)
+    # Each use linearises the terms again, which costs about as much as setting up a slab.
+    work = sum(each.work + each.uses * costs.of_setting_up(0, 0) for each in inverses)
     misfit = _misfit(task, solution) if max(unmet) > _RESOLVED * max(rough) else 0.0
     return Found(solution, np.max(errors, axis=0), misfit, work)
 
@@ -186,31 +187,16 @@ def _misfit(task: Task, solution: Solution) -> float:
     return float(max(misfits))
 
 
-class _Inverse:
-    """The operator -A⁺ B at a shift, and the work that it has taken."""
-
-    def __init__(self, system: System, shift: float) -> None:
-        self.system, self.shift = system, shift
-        self.factor = Factor(system.jacobian(system.pack(np.array([shift]))))
-        self.work = costs.of_factor(self.factor)
-
-    def __call__(self, weights: Array) -> Array:
-        self.work += costs.of_step(self.factor) + costs.of_setting_up(0, 0)
-        times_b = self.system.by_constants(np.append(weights, self.shift))[:, 0]
-        return self.factor.matrix.unscale(self.factor.step(times_b)[0])[:-1]
-
-
 def _has_free_change(task: Task, state: State) -> bool:
     """Whether a value that is none of the eigenvalues has a mode too, as every value has if conditions are missing."""
     assert state.last is not None
     values = state.last.constants
     other = values.min() - np.euler_gamma * max(np.ptp(values), typical_eigenvalue(task.problem, task.scales))
-    terms = tuple(with_values(term, np.array([other])) for term in task.problem.terms)
+    terms = tuple(replace(term, residual=with_values(term.residual, np.array([other]))) for term in task.problem.terms)
     held = replace(task, problem=replace(task.problem, terms=terms, constants=()))
 
     def weakest(degree: int) -> SingularMode:
-        elements = state.elements.with_degree(degree)
-        system = System(held, replace(elements, weights=0 * elements.weights), None, task.scales.sizes)
+        system = System(held, state.elements.with_degree(degree).zeroed(), None, task.scales.sizes)
         return smallest_singular_mode(system, Factor(system.jacobian(system.pack(np.zeros(0)))), np.zeros(0))
 
     degree = state.elements.degree
@@ -226,10 +212,10 @@ def _present(system: System) -> Bool[Array, "elements components"]:
     return np.column_stack([np.bincount(owners, each, count) > 0 for each in held])
 
 
-def _marks(task: Task, state: State, found: Found) -> Array:
+def _marks(task: Task, state: State, found: Found) -> Marks:
     elements, errors = state.elements, found.errors * splittable(task, state.elements)
     along = errors > max(state.tolerance, _BULK * errors.max())
-    return worst_within(along, errors.max(axis=1), costs.room(task.problem, elements, task.memory))
+    return affordable(task, elements, along, errors.max(axis=1))
 
 
 def _estimated(task: Task, state: State, found: Found, request: Request) -> tuple[Assessment, State]:
@@ -257,7 +243,7 @@ def _estimated(task: Task, state: State, found: Found, request: Request) -> tupl
 
 
 def _is_met(found: Assessment, request: Request) -> bool:
-    error, accept = max(each.worst for each in found.gaps.values()), request.accept
+    error, accept = worst_of(found.gaps), request.accept
     if MARGIN * error > min(request.stop.error or accept, accept):
         return False
     errors = (each._replace(quadrature=0.0).relative_error(accept) for each in outputs_of(found).values())
@@ -269,5 +255,4 @@ def _so_far(task: Task, state: State, request: Request) -> Solution:
 
 
 def _faulted(task: Task, state: State, request: Request, fault: Fault) -> Assessment:
-    solution, unknown = _so_far(task, state, request), Gap(np.inf, np.inf)
-    return Assessment(solution, solution, {each.name: unknown for each in task.problem.unknowns}, fault)
+    return Assessment.unmeasured(_so_far(task, state, request), fault)

@@ -15,7 +15,6 @@ from neuralpde.elements.field import ElementField
 from neuralpde.elements.least_squares import costs, slabs
 from neuralpde.elements.least_squares.adaptivity.adaptive import AdaptiveSolve
 from neuralpde.elements.least_squares.assembly.system import System
-from neuralpde.elements.least_squares.fits.fit_advice import unidentified
 from neuralpde.elements.least_squares.singular_mode import SingularMode, smallest_singular_mode
 from neuralpde.elements.least_squares.slab_solve import Solved
 from neuralpde.elements.least_squares.starts.first_mesh import first_mesh
@@ -35,11 +34,6 @@ _LAYERS, _INSTANT = 6, 1e-8
 _ROUGH = 0.03
 # The factor's ridge matters once it is this share of the smallest eigenvalue.
 _RIDGE_SHARE = 1e-6
-# A constant is free if it has this share of the mode. A profile is flat if it keeps above that share of its peak.
-_FREE, _FLAT = 0.05, 0.9
-# A mode clings to an edge if, within a share of the width from it, it has the second share of its peak, and the third
-# figure times its size in the middle half.
-_RIM, _OF_PEAK, _OF_MIDDLE = 0.05, 0.3, 1.5
 # The growth that means many solutions, and that which does when the conditions are also too few by count.
 _GROWTH, _GROWTH_IF_SHORT = 2.5, 1.1
 
@@ -85,31 +79,22 @@ def probe_slab(solved: Solved, slab: int) -> Probe:
     return Probe(found, slab, differentiates=is_system and is_rough)
 
 
-def settle(task: Task, probe: Probe, adaptive: AdaptiveSolve, degree: int) -> Probe:
+def with_growth(task: Task, probe: Probe, adaptive: AdaptiveSolve, degree: int) -> Probe:
     """Measure the growth, where the ratio alone does not decide. `degree` is that of the probe's functions."""
     assert adaptive.done is not None
-    march, shortages, in_order = (
-        task.structure.march,
-        task.problem.shortages,
-        list(slabs.each_slab(task, adaptive.done)),
-    )
+    march, shortages = task.structure.march, task.problem.shortages
+    in_order = list(slabs.each_slab(task, adaptive.done))
 
     def mode_in(slab: ElementField, earlier: ElementField | None) -> SingularMode:
         system = System(task, slab, earlier and earlier.with_degree(slab.degree), adaptive.sizes_in(slab))
-        return smallest_singular_mode(
-            system,
-            Factor(system.jacobian(system.pack(adaptive.constants))),
-            _constant_sizes(adaptive.constants, task.scales),
-        )
+        return _weakest(system, adaptive.constants)
 
     if march is not None and any(each.column == march for each in shortages):
         # A free mode that dies out quickly shows only in a very short slab.
         at_start = mode_in(slabs.shortened(task, in_order[0], _INSTANT), None)
         probe = replace(probe, mode=at_start) if at_start.ratio > _SINGULAR else probe
-    slab, earlier = (
-        in_order[probe.slab],
-        reduce(ElementField.join, in_order[: probe.slab]) if probe.slab else None,
-    )
+    slab = in_order[probe.slab]
+    earlier = reduce(ElementField.join, in_order[: probe.slab]) if probe.slab else None
     if _HARMLESS < probe.mode.ratio <= _SINGULAR:
         probe = replace(probe, growth=probe.mode.ratio / mode_in(slab, earlier).ratio, short=bool(shortages))
     for shortage in (each for each in shortages if each.edge is not None and not probe.undetermined):
@@ -129,18 +114,20 @@ def leaves_freedom(task: Task) -> bool:
         slab = slabs.shortened(task, slab, _INSTANT**0.5)
     if lacks_start_values(task.problem) or costs.bytes_needed(task.problem, slab) > task.memory:
         return True
-    system = System(task, slab, None, task.scales.sizes)
-    factor = Factor(system.jacobian(system.pack(task.scales.constants)))
-    return smallest_singular_mode(system, factor, _constant_sizes(task.scales.constants, task.scales)).ratio > _SINGULAR
+    return _weakest(System(task, slab, None, task.scales.sizes), task.scales.constants).ratio > _SINGULAR
+
+
+def _weakest(system: System, constants: Array) -> SingularMode:
+    factor = Factor(system.jacobian(system.pack(constants)))
+    return smallest_singular_mode(system, factor, _constant_sizes(constants, system.task.scales))
 
 
 def _towards(task: Task, elements: ElementField, shortage: Shortage) -> ElementField:
     """Halve the elements on an edge, again and again."""
     across = np.arange(elements.basis.dimension) == shortage.column
     for _ in range(_LAYERS):
-        elements = mesh.split(
-            elements, across & ((elements.lower == shortage.edge) | (elements.upper == shortage.edge))
-        )
+        on_edge = (elements.lower == shortage.edge) | (elements.upper == shortage.edge)
+        elements = mesh.split(elements, across & on_edge)
     return slabs.in_region(task, elements)
 
 
@@ -154,50 +141,6 @@ def lacks_start_values(problem: Problem) -> str | None:
     return next(
         (f"The problem has many solutions. {each.text}" for each in problem.shortages if each.column in fractional),
         None,
-    )
-
-
-def explain(problem: Problem, probe: Probe) -> str:
-    """Say what is free, where, and what is probably missing."""
-    found = probe.mode
-    free = [each.name for each, change in zip(problem.constants, found.constants, strict=True) if change > _FREE]
-    if free:
-        return unidentified(free)
-    component = int(np.argmax(found.profile.max(axis=1)))
-    name, profile = problem.components[component].name, found.profile[component]
-    peak = found.points[np.argmax(profile)]
-    if profile.min() > _FLAT * profile.max() and problem.domain.time is None:
-        return f"The problem has many solutions: a constant can be added to {name}. Give its value at one point."
-    where = ", ".join(
-        f"{variable.name} = {variable.value_at(value):.3g}"
-        for variable, value in zip(problem.domain.axes, peak, strict=True)
-    )
-    if not problem.shortages and len(problem.domain.axes) == 1:
-        return (
-            f"The problem is singular or ill conditioned, though it has enough conditions: a change in it is amplified "
-            f"{found.ratio:.0e} times in {name}, most of all near {where}. Look for a resonance, an equation that "
-            "repeats another, or growth over too many decades."
-        )
-    missing = _missing(problem, probe, profile)
-    return f"The problem has many solutions: {name} is free, most of all near {where}. {missing}"
-
-
-def _missing(problem: Problem, probe: Probe, profile: Array) -> str:
-    """Name the edges that the free part clings to. If it clings to none in space, it comes from the start."""
-    domain, edges = problem.domain, []
-    for axis in domain.space:
-        variable, values = domain.axes[axis], probe.mode.points[:, axis]
-        share = (values - variable.lower) / (variable.upper - variable.lower)
-        for end, near in ((variable.lower, share < _RIM), (variable.upper, share > 1 - _RIM)):
-            elsewhere = profile[np.abs(share - 0.5) < 0.25].max(initial=0)
-            if not variable.periodic and profile[near].max(initial=0) > max(
-                _OF_PEAK * profile.max(), _OF_MIDDLE * elsewhere
-            ):
-                edges.append(f"{variable.name} = {variable.value_at(end):.6g}")
-    if edges:
-        return f"A condition on {' or '.join(edges)} is probably missing."
-    return (
-        "An initial condition is probably missing." if domain.time is not None else "A condition is probably missing."
     )
 
 

@@ -11,7 +11,7 @@ import sympy
 from neuralpde.accuracy.assessment import Assessment, Fault
 from neuralpde.accuracy.eigenspaces import eigenvalue_errors, may_be_one
 from neuralpde.arrays import Array, Record
-from neuralpde.elements.least_squares.starts.eigenmodes import normalisation_of
+from neuralpde.elements.modes.homogeneous import normalisation_of
 from neuralpde.elements.modes.normalisation import normalised
 from neuralpde.elements.modes.spectrum import is_in_range
 from neuralpde.elements.request import Engine, Request

@@ -9,9 +9,9 @@ from jaxtyping import Float
 
 from neuralpde.accuracy.assessment import Assessment, Fault
 from neuralpde.accuracy.eigenspaces import sampled
-from neuralpde.accuracy.norms import Gap, graded_grid
+from neuralpde.accuracy.norms import Gap, graded_grid, worst_of
 from neuralpde.arrays import Array
-from neuralpde.elements.least_squares.starts.eigenmodes import normalisation_of
+from neuralpde.elements.modes.homogeneous import normalisation_of
 from neuralpde.forms.field import Layout
 from neuralpde.forms.integrals import FINEST_TOLERANCE, Integrator
 from neuralpde.forms.modes import Modes
@@ -35,7 +35,7 @@ _SAME_POWER = 1e-6
 
 def normalised(found: Assessment, eigenspaces: list[list[int]], scales: Scales) -> Assessment:
     """Return an assessment whose two solutions meet the normalisation, in each mode that it can see."""
-    solution, error = found.solution, max(each.worst for each in found.gaps.values())
+    solution, error = found.solution, worst_of(found.gaps)
     term, count = cast(Term, normalisation_of(solution.problem)), solution.problem.modes
     tolerance = float(np.clip(_QUADRATURE_SHARE * error, FINEST_TOLERANCE, _COARSEST_TOLERANCE))
     values = np.vstack(list(sampled(solution, graded_grid(solution.problem, 0, _GRID_POINTS), scales).values()))

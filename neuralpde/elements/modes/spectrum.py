@@ -12,6 +12,7 @@ import numpy as np
 from jaxtyping import Complex, Float
 
 from neuralpde.arrays import Array
+from neuralpde.elements.modes.arnoldi import NoSpectrum, largest_eigenpairs
 from neuralpde.forms.field import Field
 from neuralpde.forms.modes import Modes
 from neuralpde.forms.scales import Scales, row_size
@@ -41,10 +42,6 @@ _TOO_NEAR, _ASIDE = 1e-4, 1e-2 * np.euler_gamma
 _SLACK = 1e-9
 # A vector with less than this share outside a basis adds nothing to it.
 _DEPENDENT = 1e-8
-
-
-class NoSpectrum(Exception):
-    """Arnoldi's method did not find as many eigenvalues as were asked for."""
 
 
 class Spectrum(NamedTuple):
@@ -135,21 +132,8 @@ def _largest(
     operator: Inverse, start: Array, count: int, tolerance: float, basis: int | None = None
 ) -> tuple[Array, Float[Array, "vectors weights"]]:
     """Return the largest eigenvalues that converge, and real vectors that span their eigenvectors."""
-    from scipy.sparse.linalg import ArpackError, ArpackNoConvergence, LinearOperator, eigs
-
-    start = operator(start)
-    # ARPACK's tolerance is absolute for tiny eigenvalues, so bring them near 1.
-    unit = np.linalg.norm(operator(start)) / np.linalg.norm(start)
-    if not 0 < unit < np.inf or count > len(start) - 2:
-        raise NoSpectrum
-    scaled = LinearOperator((len(start),) * 2, lambda vector: operator(vector) / unit, dtype=float)
-    try:
-        values, vectors = eigs(scaled, count, v0=start, ncv=basis, tol=tolerance, maxiter=_MOST_RESTARTS)
-    except ArpackNoConvergence as partial:
-        values, vectors = partial.eigenvalues, partial.eigenvectors
-    except ArpackError:
-        raise NoSpectrum from None
-    return unit * values, np.vstack([vectors.real.T, vectors.imag.T[values.imag != 0]])
+    values, vectors = largest_eigenpairs(operator, operator(start), count, tolerance, _MOST_RESTARTS, basis)
+    return values, np.vstack([vectors.real.T, vectors.imag.T[values.imag != 0]])
 
 
 def _orthonormal(vectors: Array, basis: Array) -> Array:

@@ -12,7 +12,8 @@ from neuralpde.elements.field import ElementField
 from neuralpde.elements.least_squares import costs, slabs
 from neuralpde.elements.least_squares.adaptivity import indicators, sources
 from neuralpde.elements.least_squares.adaptivity.importance import leniency
-from neuralpde.elements.least_squares.adaptivity.marking import Marker, Marking, splittable, worst_within
+from neuralpde.elements.least_squares.adaptivity.marking import Marker, Marking
+from neuralpde.elements.least_squares.adaptivity.splitting import Marks, affordable, splittable
 from neuralpde.elements.least_squares.adaptivity.step_size import StepSize
 from neuralpde.elements.least_squares.assembly.system import System
 from neuralpde.elements.least_squares.newton import GaussNewton
@@ -88,13 +89,6 @@ class AdaptiveSolve:
         return replace(self, active=None, done=done, trouble=trouble, limit=limit)
 
 
-def revealed(task: Task, slab: ElementField) -> ElementField:
-    """Return the slab refined until it hides no narrow source, as far as memory allows."""
-    if not sources.hidden(task, slab).any():
-        return slab
-    return sources.revealed(task, slab, len(slab) + costs.room(task.problem, slab, task.memory))
-
-
 @dataclass(frozen=True)
 class Adaptivity:
     """Decides, after each solve of a slab, whether to refine it, to shorten it or to accept it."""
@@ -123,7 +117,7 @@ class Adaptivity:
         marches = task.structure.march is not None
         tolerance = max(state.tolerance, state.inherited)
         newton = replace(self.newton, most_factors=self.marching_factors) if marches else self.newton
-        slab = revealed(task, state.active)
+        slab = sources.revealed(task, state.active)
         state = replace(state, active=slab)
         system = System(task, slab, state.done, state.sizes_in(slab))
         solved = solve_slab(system, state.constants, tolerance, newton)
@@ -155,19 +149,20 @@ class Adaptivity:
         march, elements = task.structure.march, found.elements
         slow = state.retries > 0 and found.error > self.slow_progress * state.last_error
         wanted, too_long = self.marker.marks(found, march, splittable(task, elements))
-        finer = None
-        if wanted.any():
-            along = worst_within(wanted, found.errors, costs.room(task.problem, elements, task.memory))
-            for to_corners in (True, False)[not (slow and march is None) :] if along.any() else ():
-                split = self.marker.split(task, found, along, to_corners)
-                if costs.bytes_needed(task.problem, split) <= task.memory:
-                    finer = split
-                    break
+        along = affordable(task, elements, wanted, found.errors)
+        finer = self._split(task, found, along, to_corners=slow and march is None) if along.any() else None
         if too_long:
             factor = self.step_size.shorter(found.error / found.tolerance, elements.degree, slow)
             finer = slabs.shortened(task, finer or elements, factor)
         is_full = len(elements) >= costs.MOST_ELEMENTS - 2**elements.basis.dimension
         return finer, "" if finer or not wanted.any() else "work" if is_full else "memory"
+
+    def _split(self, task: Task, found: Marking, along: Marks, to_corners: bool) -> ElementField | None:
+        """Return the slab with these elements split, and towards their corners too if asked, as far as that fits."""
+        split = self.marker.split(task, found, along, to_corners)
+        if costs.bytes_needed(task.problem, split) <= task.memory:
+            return split
+        return self._split(task, found, along, to_corners=False) if to_corners else None
 
     def _changes_too_much(self, task: Task, state: AdaptiveSolve, system: System, found: Marking) -> bool:
         if state.retries >= self.most_retries / 3:

@@ -3,17 +3,16 @@
 from dataclasses import dataclass
 
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Float
 
 from neuralpde.arrays import Array
 from neuralpde.elements import mesh
 from neuralpde.elements.field import ElementField
 from neuralpde.elements.least_squares import slabs
 from neuralpde.elements.least_squares.adaptivity import indicators, sources
+from neuralpde.elements.least_squares.adaptivity.splitting import Marks, splittable
 from neuralpde.elements.least_squares.slab_solve import Solved
 from neuralpde.elements.least_squares.task import Task
-
-Marks = Bool[Array, "elements axes"]
 
 # Each derivative makes the residual of a resolved solution about ten times its finest functions.
 _PER_DERIVATIVE, _USUAL_RESIDUAL = 10.0, 3.0
@@ -107,18 +106,6 @@ class Marker:
             return (rough < self.merge_below * found.tolerance) & ~sources.hidden(task, unions).any(axis=1)
 
         return mesh.merge(found.elements, task.problem.domain, task.structure.breaks, smooth)
-
-
-def splittable(task: Task, elements: ElementField) -> Marks:
-    return elements.upper - elements.lower > 2 * mesh.narrowest(elements.lower, elements.upper, task.problem.domain)
-
-
-def worst_within(along: Marks, errors: Float[Array, " elements"], room: int) -> Marks:
-    """Keep the marks of the worst elements, as far as their pieces add no more than `room` elements."""
-    worst_first = np.argsort(-errors)
-    added = np.empty(len(errors), int)
-    added[worst_first] = np.cumsum(2 ** along[worst_first].sum(axis=1) - 1)
-    return along & (added <= room)[:, None]
 
 
 def _at_corners(task: Task, pieces: ElementField, along: Marks) -> Marks:

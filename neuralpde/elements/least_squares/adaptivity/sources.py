@@ -7,9 +7,9 @@ import sympy
 
 from neuralpde.accuracy.assessment import Fault
 from neuralpde.arrays import Array
-from neuralpde.elements import mesh
 from neuralpde.elements.field import ElementField
-from neuralpde.elements.least_squares import slabs
+from neuralpde.elements.least_squares import costs, slabs
+from neuralpde.elements.least_squares.adaptivity.splitting import refined, splittable
 from neuralpde.elements.least_squares.task import Task
 from neuralpde.forms.quadrature import lobatto
 from neuralpde.forms.swept import along_steepest, swept_bands, swept_peaks
@@ -20,18 +20,21 @@ from neuralpde.language import nodes
 _RIM = 1e-6
 
 
-def revealed(task: Task, slab: ElementField, most: float) -> ElementField:
-    """Return the slab split, and shortened if it is marched, until it hides nothing or has about `most` elements."""
-    march = task.structure.march
-    while (along := hidden(task, slab)).any():
-        along &= slab.upper - slab.lower > 2 * mesh.narrowest(slab.lower, slab.upper, task.problem.domain)
+def revealed(task: Task, slab: ElementField) -> ElementField:
+    """Return the slab split, and shortened if it is marched, until it hides nothing or memory allows no more."""
+    march, along = task.structure.march, hidden(task, slab)
+    if not along.any():
+        return slab
+    most = len(slab) + costs.room(task.problem, slab, task.memory)
+    while (along := along & splittable(task, slab)).any():
         if march is not None and along[:, march].any():
             # Time goes first: a shorter slab may end before the source starts, and then needs no finer elements.
             slab = slabs.shortened(task, slab, 0.5)
-        elif along.any() and (2 ** along.sum(axis=1)).sum() <= most:
-            slab = slabs.in_region(task, mesh.split(slab, along))
+        elif (2 ** along.sum(axis=1)).sum() <= most:
+            slab = refined(task, slab, along)
         else:
             break
+        along = hidden(task, slab)
     return slab
 
 
@@ -74,6 +77,6 @@ def unresolved(task: Task, elements: ElementField, constants: Array) -> Fault | 
 
 def _too_narrow(task: Task, what: str, elements: ElementField, along: Array) -> Fault:
     centre = (elements.lower + elements.upper)[np.argmax(along.any(axis=1))] / 2
-    near = ", ".join(f"{axis.name} = {value:.4g}" for axis, value in zip(task.problem.domain.axes, centre, strict=True))
+    near = task.problem.domain.describe(centre, digits=4)
     cause = f"{what} has a feature near {near} that is too narrow for the elements to follow."
     return Fault("unverified", f"{cause} Widen it, or make the domain smaller.")

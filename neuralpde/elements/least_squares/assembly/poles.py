@@ -9,10 +9,9 @@ from jaxtyping import Float, Int
 
 from neuralpde.arrays import Array
 from neuralpde.elements.least_squares.assembly.tabulation import Slab, Tabulation
-from neuralpde.forms.poles import Barrier, barriers_of, crossings
+from neuralpde.forms.poles import Barrier, barriers_of, crossings_between
 from neuralpde.geometry.place import Points
 from neuralpde.language import nodes
-from neuralpde.language.evaluate import evaluate, geometric
 from neuralpde.problem.model import Term
 
 State = tuple[Float[Array, "elements components functions"], Float[Array, " constants"]]
@@ -36,19 +35,10 @@ class PoleWatch:
     def distances(self, start: State, end: State) -> Float[Array, " elements"]:
         """Return, for each element, the share of the way at which one of its points meets a pole, or infinity."""
         before, after = self._inputs(*start), self._inputs(*end)
-        count = len(self.owners)
-
-        def along(expression: sympy.Expr, share: Array) -> Array:
-            def lookup(node: Any) -> Array:
-                if node in before:
-                    return before[node] + share * (after[node] - before[node])
-                return geometric(node, self.points.coordinates, self.points.normals)
-
-            return np.broadcast_to(evaluate(expression, lookup), count)
-
         nearest = np.full(len(start[0]), np.inf)
         for barrier in self.barriers:
-            np.minimum.at(nearest, self.owners, crossings(barrier, along, count))
+            shares = crossings_between(barrier, before, after, self.points.coordinates, self.points.normals)
+            np.minimum.at(nearest, self.owners, shares)
         return nearest
 
     def _inputs(self, weights: Array, constants: Array) -> dict[Any, Array]:

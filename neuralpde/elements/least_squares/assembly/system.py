@@ -17,6 +17,7 @@ from neuralpde.elements.least_squares.assembly.observations import Observations
 from neuralpde.elements.least_squares.assembly.poles import PoleWatch
 from neuralpde.elements.least_squares.assembly.rows import EitherRows, FaceRows, FormRows, Piece, Rows, lengths
 from neuralpde.elements.least_squares.assembly.tabulation import Slab, Tabulation
+from neuralpde.elements.least_squares.costs import EXTRA_NODES
 from neuralpde.elements.least_squares.task import Task
 from neuralpde.elements.linalg.blocks import Block, BlockMatrix
 from neuralpde.forms.form import form_of
@@ -244,7 +245,7 @@ class System:
         breaks, march = list(self.slab.active.edges), self.task.structure.march
         if march is not None and not self.task.structure.local:
             breaks[march] = self.slab.whole.edges[march]
-        return QuadratureSettings(breaks, self.slab.active.degree + 6, piecewise=True)
+        return QuadratureSettings(breaks, self.slab.active.degree + EXTRA_NODES, piecewise=True)
 
     def _term_rows(self, term: Term) -> Rows | None:
         points, elements = self.collocation_points(term.place)

@@ -1,15 +1,14 @@
 """A problem with its `fit` constants held, and how its solution and the data's misfits change with them."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
-import sympy
 from jaxtyping import Float
 
 from neuralpde.arrays import Array
 from neuralpde.elements import mesh
 from neuralpde.elements.field import ElementField
+from neuralpde.elements.held_constants import with_values
 from neuralpde.elements.least_squares import slabs
 from neuralpde.elements.least_squares.adaptivity.adaptive import AdaptiveSolve
 from neuralpde.elements.least_squares.assembly.observations import errors_of, spread_of
@@ -20,8 +19,6 @@ from neuralpde.elements.least_squares.task import Task
 from neuralpde.forms.scales import find_scales, rms
 from neuralpde.forms.solution import Solution
 from neuralpde.forms.structure import find_structure
-from neuralpde.language import calculus, nodes
-from neuralpde.problem.model import Term
 
 Constants = Float[Array, " constants"]
 NO_CONSTANTS = np.zeros(0)
@@ -50,28 +47,14 @@ class Sensitivities:
 
 def held(task: Task, constants: Constants) -> Task:
     """Return the task of solving the equations for these constants, without the data."""
-    terms = tuple(with_values(term, constants) for term in task.problem.terms)
+    terms = tuple(replace(term, residual=with_values(term.residual, constants)) for term in task.problem.terms)
     # The singular part at a point source holds its strength and its place.
     unknowns = tuple(
-        replace(each, parts=tuple(replace(part, value=_given(part.value, constants)) for part in each.parts))
+        replace(each, parts=tuple(replace(part, value=with_values(part.value, constants)) for part in each.parts))
         for each in task.problem.unknowns
     )
     problem = replace(task.problem, terms=terms, unknowns=unknowns, constants=(), data=(), outputs={})
     return replace(task, problem=problem, structure=find_structure(problem), scales=find_scales(problem))
-
-
-def with_values(term: Term, constants: Constants) -> Term:
-    return replace(term, residual=_given(term.residual, constants))
-
-
-def _given(expression: sympy.Expr, constants: Constants) -> sympy.Expr:
-    def rule(node: Any) -> sympy.Basic | None:
-        if isinstance(node, nodes.Caputo):
-            derivative, order = (calculus.replace_leaves(each, rule) for each in (node.derivative, node.order))
-            return nodes.Leaf(replace(node, derivative=derivative, order=order))
-        return sympy.Float(constants[node.index]) if isinstance(node, nodes.Constant) else None
-
-    return calculus.replace_leaves(expression, rule)
 
 
 def misfits_of(solution: Solution) -> Float[Array, " measurements"]:

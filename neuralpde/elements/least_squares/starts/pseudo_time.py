@@ -9,12 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from neuralpde.arrays import Array
-from neuralpde.elements import mesh
 from neuralpde.elements.field import ElementField
-from neuralpde.elements.least_squares import costs, slabs
+from neuralpde.elements.least_squares import costs
 from neuralpde.elements.least_squares.adaptivity import indicators
 from neuralpde.elements.least_squares.adaptivity.importance import importance
-from neuralpde.elements.least_squares.adaptivity.marking import splittable, worst_within
+from neuralpde.elements.least_squares.adaptivity.splitting import affordable, refined, splittable
 from neuralpde.elements.least_squares.assembly.system import System
 from neuralpde.elements.least_squares.starts.inertia import add_inertia, times_mass
 from neuralpde.elements.least_squares.task import Task
@@ -155,9 +154,8 @@ class PseudoTime:
         elements = flow.elements
         rough = indicators.roughness(task, elements, flow.sizes) / importance(task, elements)[:, None] ** 0.5
         along = (rough > self.resolution[elements.basis.dimension > 1]) & splittable(task, elements)
-        if along.any():
-            along = worst_within(along, rough.max(axis=1), costs.room(task.problem, elements, task.memory))
+        along = affordable(task, elements, along, rough.max(axis=1))
         if not along.any():
             return flow
-        finer, mode = (slabs.in_region(task, mesh.split(each, along)) for each in (elements, flow.mode))
+        finer, mode = (refined(task, each, along) for each in (elements, flow.mode))
         return flow._replace(elements=finer, mode=mode, at_rest=False)

@@ -6,7 +6,8 @@ from neuralpde.arrays import Array
 from neuralpde.elements.field import ElementField
 from neuralpde.elements.least_squares import costs
 from neuralpde.elements.least_squares.adaptivity import indicators
-from neuralpde.elements.least_squares.adaptivity.adaptive import Adaptivity, revealed
+from neuralpde.elements.least_squares.adaptivity.adaptive import Adaptivity
+from neuralpde.elements.least_squares.adaptivity.sources import revealed
 from neuralpde.elements.least_squares.assembly.system import System
 from neuralpde.elements.least_squares.newton import GaussNewton
 from neuralpde.elements.least_squares.slab_solve import solve_slab
@@ -15,6 +16,7 @@ from neuralpde.elements.least_squares.starts.first_mesh import first_mesh
 from neuralpde.elements.least_squares.starts.pole_homotopy import settle_beside_poles
 from neuralpde.elements.least_squares.starts.pseudo_time import Flow, PseudoTime
 from neuralpde.elements.least_squares.task import Task
+from neuralpde.elements.modes.homogeneous import normalisation_of
 from neuralpde.forms.solution import Solution
 
 # Another root has a residual below the first figure, and differs by more than the second.
@@ -46,7 +48,7 @@ def find_start(task: Task, given: Solution | None, pseudo_time: PseudoTime, adap
     if costs.bytes_needed(problem, plain.slab) > task.memory:
         return plain
     slab = revealed(task, plain.slab)
-    if eigenmodes.normalisation_of(task.problem):
+    if normalisation_of(problem):
         solved = eigenmodes.nearest_mode(task, slab, adaptivity.newton)
         return Start(solved.elements, solved.constants, solved.system.sizes) if solved else plain
     if problem.constants or (problem.domain.time is not None and len(problem.domain.axes) > 1):
