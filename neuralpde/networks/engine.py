@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Generator
 from dataclasses import replace
+from functools import partial
 
 from neuralpde.arrays import Record
 from neuralpde.forms.progress import Progress
@@ -9,10 +10,12 @@ from neuralpde.forms.scales import Scales
 from neuralpde.forms.solution import Solution
 from neuralpde.networks.devices import prepare_jax
 from neuralpde.networks.dimensions.candidates import long_vectors
+from neuralpde.networks.dimensions.densities import find_densities
 from neuralpde.networks.dimensions.importance_sampling import with_importance_sampling
 from neuralpde.networks.dimensions.search import Search
 from neuralpde.networks.initial import borrowed_field
 from neuralpde.networks.loop import Trained, train_network
+from neuralpde.networks.models.exponential import ExponentialField
 from neuralpde.problem.model import Problem
 from neuralpde.problem.settings import SEARCHED, Settings
 from neuralpde.timing import Stopwatch
@@ -32,7 +35,23 @@ def train(
     The search starts no network that could not train within the limit of `clock`. See `train_network` for the rest.
     """
     prepare_jax()
-    clock = clock or Stopwatch()
+    on_network = partial(_train, settings, resume, should_stop, clock or Stopwatch())
+    # A run goes on in the form in which it began.
+    is_plain = "densities" not in resume if resume else start and not isinstance(start.field, ExponentialField)
+    if not is_plain and (densities := find_densities(problem)):
+        return (yield from densities.train(None if resume else start, on_network))
+    return (yield from on_network(problem, scales, start))
+
+
+def _train(
+    settings: Settings,
+    resume: Record | None,
+    should_stop: Callable[[], bool],
+    clock: Stopwatch,
+    problem: Problem,
+    scales: Scales,
+    start: Solution | None,
+) -> Generator[Progress, None, Trained]:
     if start is not None:
         field = borrowed_field(problem, settings, start)
         start = replace(start, field=field)

@@ -1,7 +1,7 @@
 """The rows of the least-squares problem: a group for each equation, condition and column of data."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -84,6 +84,7 @@ def build_groups(problem: Problem, settings: Settings, scales: Scales) -> tuple[
         groups.append(Group(kind, name, form, quadrature_settings, rows, weight, sites, **source))
 
     for term in problem.terms:
+        term = term if term.emphasis == 1 else replace(term, residual=term.emphasis * term.residual)
         probe = scatter(term.place, 2)
         wanted = settings.sampler.boundary if term.place.codimension else settings.sampler.interior
         assert wanted

@@ -43,11 +43,13 @@ def train_network(
     resume: Record | None = None,
     start: Solution | None = None,
     should_stop: Callable[[], bool] = lambda: False,
+    is_untrained: bool = False,
 ) -> Generator[Progress, None, Trained]:
     """Run the rounds of training that the settings give or leave to us, and report after each step.
 
     `resume` is a `Progress.state()` of the same problem and settings, and gives the same bits as an unbroken run.
     `start` gives the first weights, and the first values of the `fit` constants that it shares with this problem.
+    If it `is_untrained`, it is first fitted to each `guess`, as a new network is.
     `should_stop` is asked before the first step, which compiles, and after each report. It ends the run there.
     """
     prepare_jax()
@@ -62,7 +64,7 @@ def train_network(
     known = start.fitted() if start else {}
     constants = np.array([known.get(each.name, each.guess) for each in problem.constants], float)
     first = Round("first network", settings, field or new_field(problem, settings, scales), constants)
-    if field is None:
+    if field is None or (is_untrained and resume is None):
         first = replace(first, field=_fitted_to_guesses(rounds, first))
     answer = yield from recipe.follow(first)
     return Trained(answer.solution(problem), answer.diverged, recipe.method(answer))

@@ -57,7 +57,8 @@ class Term:
     """A scalar `residual` that must vanish on a place. `text` is the equation or condition as understood.
 
     `entry` is its position in the file's list of equations or conditions. A term that is only implied has none.
-    An equation for an interval that moves holds `between` two ends.
+    An equation for an interval that moves holds `between` two ends. A network's loss multiplies the residual by
+    `emphasis`, a known function of the point.
     """
 
     residual: sympy.Expr
@@ -67,6 +68,7 @@ class Term:
     source: Source
     entry: int | None = None
     between: tuple[sympy.Expr, ...] | None = None
+    emphasis: sympy.Expr = sympy.S.One
 
     @property
     def name(self) -> str:

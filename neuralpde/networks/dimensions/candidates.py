@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from neuralpde.errors import InputError
+from neuralpde.forms.form import form_of
 from neuralpde.networks import memory
 from neuralpde.networks.defaults import affordable, fill, resolve
 from neuralpde.networks.dimensions.formulas import HIGHEST_DEGREE, likeliest_terms
@@ -29,7 +30,7 @@ _BATCH = (1000, 400)
 # Dense Gauss-Newton gets the same two kinds of point for each weight. The first has a surplus, and both have a least.
 _POINTS_PER_WEIGHT, _SURPLUS, _FEWEST_POINTS = (1.5, 0.5), 500, (1600, 700)
 # The budgets of steps. A search ends most networks sooner, when they stall.
-_LINEAR_STEPS, _DENSE_STEPS, _MINIBATCH_STEPS = 12, 400, 250
+_LINEAR_STEPS, _DENSE_STEPS, _MINIBATCH_STEPS = 30, 400, 250
 # A network is tried only while the held-out loss is above what it can usually reach. The cheapest always is.
 _WORTHWHILE = {"shared": 1e-14, "separate": 1e-9, "wide": 1e-6, "linear": 1e-5}
 _WORTHWHILE |= {"polynomial": 1e-10, "separable": 1e-10, "general": 1e-6}
@@ -85,6 +86,18 @@ def candidates(problem: Problem, settings: Settings) -> list[Candidate]:
     if sizes.columns <= _FEW_COLUMNS:
         found.append(Candidate(resolve(problem, settings), _WORTHWHILE["general"]))
     return found
+
+
+def polynomial_settings(problem: Problem, settings: Settings, terms: int) -> Settings | None:
+    """Return the settings with a sparse polynomial of up to so many terms, if the problem can have one."""
+    sizes = _Sizes(problem, memory.allowance(settings.stop.gigabytes))
+    if not sizes.suits_products or sizes.columns > _MOST_PROBED:
+        return None
+    return settings.model_copy(update={"network": sizes.polynomial(terms)[0]})
+
+
+def is_linear(problem: Problem) -> bool:
+    return all(form_of(term.residual).is_linear for term in problem.terms)
 
 
 class _Sizes:

@@ -12,6 +12,7 @@ from neuralpde.forms.solution import Solution
 from neuralpde.geometry.place import scatter
 from neuralpde.language.nodes import Jet, leaves
 from neuralpde.networks.dimensions.diffusion import NotADiffusion
+from neuralpde.networks.dimensions.linearised import LinearisedError, NoEstimate
 from neuralpde.networks.dimensions.output_paths import along_paths
 from neuralpde.networks.dimensions.peaks import Miss, worst_miss
 from neuralpde.networks.dimensions.walks import Walker
@@ -72,13 +73,22 @@ def estimate_errors(solution: Solution, settings: Settings, scales: Scales, cloc
             if own.value is not None and output.value is not None and abs(output.value - own.value) > 0:
                 found.corrections[name] = output.value - own.value
     except NotADiffusion:
-        return found._replace(reason=_NO_PATHS)
+        return _linearised(found, solution, settings, scales)
     except OutOfTime:
         return found._replace(reason=_NO_TIME)
     if unjudged := [f"'{name}'" for name, output in found.outputs.items() if output.error is None]:
         reason = f"Random paths give no error for {', '.join(unjudged)}. Compare runs with other seeds."
         return found._replace(reason=reason)
     return found
+
+
+def _linearised(found: PathEstimate, solution: Solution, settings: Settings, scales: Scales) -> PathEstimate:
+    try:
+        error = LinearisedError(solution, settings, scales)
+    except NoEstimate:
+        return found._replace(reason=_NO_PATHS)
+    outputs = {name: error.of_output(name, own) for name, own in plain_outputs(solution).items()}
+    return PathEstimate(dict(error.of_unknowns()), outputs, {})
 
 
 def _relative_error(solution: Solution, unknown: Unknown, walker: Walker, rng: np.random.Generator) -> float:

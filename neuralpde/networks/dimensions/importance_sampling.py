@@ -32,6 +32,8 @@ _SCALED_SHARE, _PATH_SHARE = 0.3, 0.4
 _INWARD_SHARE, _OUTWARD_POWER = 2 / 3, 0.2
 # With no walls, a scaled point's distance from the mean is multiplied by a factor between these.
 _UNBOUNDED_FACTORS = (0.6, 1.4)
+# A cloud of particles is taken as it is, and widened by these factors.
+_AROUND = (1.0, 1.25, 1.5)
 # The paths from the domain's own distribution, and those from the points that outputs read.
 _PATHS, _OUTPUT_PATHS = 4096, 1024
 # They are followed in batches, and no batch starts after this share of the training's time.
@@ -96,8 +98,21 @@ def with_importance_sampling(problem: Problem, scales: Scales, seed: int, clock:
         with suppress(NotADiffusion):
             for walks in _walks(Solution(problem, FlatField(scales.offsets), scales.constants), seed, clock):
                 passed, ends = np.vstack([passed, walks.passed]), np.vstack([ends, walks.points])
+    return _visiting(problem, passed, ends)
+
+
+def with_points_around(problem: Problem, particles: Float[Array, "particles columns"] | None = None) -> Problem:
+    """Return the problem with places that draw scaled points, and points in and around a cloud of particles."""
+    around = np.zeros((0, len(problem.domain.axes)))
+    if particles is not None:
+        middle = particles.mean(axis=0)[None]
+        around = np.vstack([middle + factor * (particles - middle) for factor in _AROUND])
+    return _visiting(problem, around, around[:0])
+
+
+def _visiting(problem: Problem, inside: Float[Array, "_ columns"], ends: Float[Array, "_ columns"]) -> Problem:
     places = [
-        _ImportanceSampled(term.place, problem.domain, ends if term.place.codimension else passed)
+        _ImportanceSampled(term.place, problem.domain, ends if term.place.codimension else inside)
         for term in problem.terms
     ]
     terms = tuple(replace(term, place=cast(Place, place)) for term, place in zip(problem.terms, places, strict=True))

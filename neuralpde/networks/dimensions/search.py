@@ -16,7 +16,7 @@ from neuralpde.forms.scales import Scales
 from neuralpde.forms.solution import Solution
 from neuralpde.networks import sampling
 from neuralpde.networks.devices import agreed
-from neuralpde.networks.dimensions.candidates import Candidate, candidates
+from neuralpde.networks.dimensions.candidates import Candidate, candidates, is_linear
 from neuralpde.networks.dimensions.pooled_start import grown, pooled_field
 from neuralpde.networks.dimensions.product_start import product_field
 from neuralpde.networks.groups import build_groups
@@ -30,7 +30,7 @@ from neuralpde.timing import Stopwatch
 # The points of each term on which the networks are compared.
 _HELD_OUT = 2000
 # The steps between reviews, and how many reviews in a row may leave more than `_STALLED` of the loss.
-_REVIEWS, _REVIEWS_IF_SEPARATE, _REVIEWS_IF_LINEAR = (10, 3), (20, 4), (1, 1)
+_REVIEWS, _REVIEWS_IF_SEPARATE, _REVIEWS_IF_LINEAR, _REVIEWS_IF_NEWTON = (10, 3), (20, 4), (1, 1), (1, 3)
 _STALLED = 0.7
 # A loss below this is an error of about 3e-8, near what Gauss-Newton can reach through a Gram matrix.
 _SMALL_ENOUGH = 1e-15
@@ -130,8 +130,7 @@ class Search:
                 out_of_time = agreed(self.clock.left < _START_UP_MARGIN * self._start_up_seconds)
                 wanted = not out_of_time
             if wanted:
-                first = None if training else start or self._first_solution(candidate, search)
-                search = yield from self._train(candidate, search, training, first)
+                search = yield from self._train(candidate, search, training, start)
                 training = None
             else:
                 search = replace(search, number=search.number + 1)
@@ -148,14 +147,14 @@ class Search:
         return float(np.nan_to_num(total, nan=_WORST))
 
     def _train(
-        self, candidate: Candidate, search: _Standing, resume: Record | None, first: Solution | None
+        self, candidate: Candidate, search: _Standing, resume: Record | None, start: Solution | None
     ) -> Generator[Progress, None, _Standing]:
         shape = candidate.settings.network
         assert shape
         # Separate weights may sit on a plateau for a while before they find their directions.
-        window, patience = (
-            (_REVIEWS_IF_SEPARATE if shape.separate else _REVIEWS) if shape.layers else _REVIEWS_IF_LINEAR
-        )
+        window, patience = _REVIEWS_IF_SEPARATE if shape.separate else _REVIEWS
+        if not shape.layers:
+            window, patience = _REVIEWS_IF_LINEAR if is_linear(self.problem) else _REVIEWS_IF_NEWTON
 
         def stalled() -> bool:
             return search.stalled(patience) and not self.settings.optimizer
@@ -168,8 +167,9 @@ class Search:
             behind = search.winner != len(search.tried)
             return replace(search.best if behind else progress.solution(), problem=self.problem)
 
+        first, is_untrained = (start, False) if start or resume else self._first_solution(candidate, search)
         steps = train_network(
-            self.sampled, candidate.settings, self.scales, resume, first, lambda: self.stop() or stalled()
+            self.sampled, candidate.settings, self.scales, resume, first, lambda: self.stop() or stalled(), is_untrained
         )
         last, began, first_step = None, self.clock.seconds, search.steps + 1
         while True:
@@ -200,18 +200,18 @@ class Search:
             yield replace(last, step=search.steps, **lazy)
         return search
 
-    def _first_solution(self, candidate: Candidate, search: _Standing) -> Solution | None:
-        """Return an untrained network, or one that computes the best pooled one if it can and that is worth keeping."""
+    def _first_solution(self, candidate: Candidate, search: _Standing) -> tuple[Solution | None, bool]:
+        """Return a network, and whether it is untrained. It computes the best pooled one if that is worth keeping."""
         if _kind(candidate) in PRODUCTS:
             field = product_field(self.problem, candidate.settings, self.scales)
-            return Solution(self.problem, field, self.scales.constants)
+            return Solution(self.problem, field, self.scales.constants), True
         if _kind(candidate) != "pooled":
-            return None
+            return None, True
         field = pooled_field(self.sampled, candidate.settings, self.scales)
         useful = search.pooled_loss < _USELESS * self.first_loss
         if useful and search.pooled and (larger := grown(cast(NetworkField, search.pooled.field), field)):
-            return Solution(self.problem, larger, search.pooled.constants)
-        return Solution(self.problem, field, self.scales.constants)
+            return Solution(self.problem, larger, search.pooled.constants), False
+        return Solution(self.problem, field, self.scales.constants), True
 
 
 def _kind(candidate: Candidate) -> str:
