@@ -22,12 +22,28 @@ _MANY = 5
 # The fewest points on one patch, such as a face of a cube.
 _FEWEST = 16
 
+KNOTS = np.concatenate([[-9.0], np.linspace(-2, 2, 15), [9.0]])
+"""The outer two lie beyond any score that is drawn."""
+
 
 class Tilt(NamedTuple):
-    """Each column's points come from a standard normal score z. A tilt draws z with this mean and deviation instead."""
+    """Each column's points come from a standard normal score z. A tilt draws z with this mean and deviation instead.
+
+    With `quantiles`, it maps the standard scores in `KNOTS` to those, which can follow a skewed or a double peak.
+    """
 
     mean: Float[Array, " columns"]
     deviation: Float[Array, " columns"]
+    quantiles: Float[Array, "knots columns"] | None = None
+
+    def moved(self, column: int, plain: Float[Array, " points"]) -> tuple[Array, Array | float]:
+        """Return the scores that stand for these standard ones, and the slope of that map."""
+        if self.quantiles is None:
+            return self.mean[column] + self.deviation[column] * plain, self.deviation[column]
+        from scipy.interpolate import PchipInterpolator
+
+        curve = PchipInterpolator(KNOTS, self.quantiles[:, column])
+        return curve(plain), curve(plain, 1)
 
     @classmethod
     def none(cls, columns: int) -> "Tilt":
@@ -65,13 +81,13 @@ def sampled_rule(
 def _in_box(domain: Domain, patch: Patch, count: int, design: Design, tilt: Tilt) -> tuple[Points, Array]:
     free = [column for column in domain.space if column not in patch.pinned]
     plain, scores = standard_normal(design(count, len(free))), np.full((count, len(domain.axes)), np.nan)
-    scores[:, free] = tilt.mean[None, free] + tilt.deviation[None, free] * plain
-    logs = np.log(tilt.deviation[free]).sum() + (plain**2 - scores[:, free] ** 2).sum(axis=1) / 2
+    logs = np.zeros(count)
     points = np.tile((domain.lower + domain.upper) / 2, (count, 1))
     points[:, list(patch.pinned)] = np.array([list(patch.pinned.values())])
-    for column in free:
+    for column, own in zip(free, plain.T, strict=True):
+        scores[:, column], slope = tilt.moved(column, own)
         points[:, column], log_length = _along(domain.axes[column], scores[:, column])
-        logs += log_length
+        logs += log_length + np.log(slope) + (own**2 - scores[:, column] ** 2) / 2
     kept = np.ones(count, bool) if patch.shape is EVERYTHING else patch.shape.holds(points)
     kept = kept & patch.test.holds(points) if patch.test else kept
     return Points(points[kept], patch.normals(points[kept]), np.exp(logs[kept]) / count), scores[kept]

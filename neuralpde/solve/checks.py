@@ -14,6 +14,7 @@ from neuralpde.forms.nonlocal_operators import QuadratureSettings
 from neuralpde.forms.scales import Scales, find_scales, rms, row_size
 from neuralpde.forms.structure import derivative_orders, find_breaks
 from neuralpde.geometry.place import Points, scatter
+from neuralpde.geometry.quasi_monte_carlo import needs_sampling
 from neuralpde.language import calculus, nodes
 from neuralpde.language.calculus import every_node
 from neuralpde.language.nonlocal_values import jet_of
@@ -99,6 +100,9 @@ def _exact_misfits(
         try:
             form = form_of(calculus.replace_leaves(term.residual, lambda node: _closed_jet(node, closed)))
         except InputError:
+            continue
+        # The fixed rule in many dimensions is too rough to fault a closed form.
+        if needs_sampling(problem.domain) and every_node(term.residual, nodes.PlaceIntegral):
             continue
         residual = form.evaluate(form.bind(points, quadrature_settings), lambda at, wanted: {}, scales.constants)
         yield term, rms(residual) / row_size(problem, term.residual, points, scales)

@@ -57,7 +57,7 @@ class Particles:
         return [(Leaf(Coordinate(column)) - mean) / spread for column, (mean, spread) in moments]
 
     def logarithm(self, points: Cloud, weights: Array) -> sympy.Expr:
-        """Return the polynomial w for which exp(w) has the least current at these points. In equilibrium it has none."""
+        """Return the polynomial w whose exp(w) has the least current at these points. An equilibrium has none."""
         found, (_, columns) = self._at(points), points.shape
         deviations = np.sqrt(found.variance)
         correlation = np.atleast_2d(np.corrcoef((found.noise / deviations).T))
