@@ -44,7 +44,7 @@ def passing(test: sympy.Basic, lower: Corner, upper: Corner) -> Shape:
                 join = operator.and_ if (factor > 0) != isinstance(kink, sympy.Min) else operator.add
                 return reduce(join, (unfolded(level - term + factor * branch) for branch in branches))
             if isinstance(kink, sympy.atan2) and (level - term).is_Number:
-                wedge = angles_below(*kink.args, float((term - level) / factor))
+                wedge = angles_below(kink.args[0], kink.args[1], float((term - level) / factor))
                 return wedge if factor > 0 else EVERYTHING - wedge
         if next(levels, None) is None:
             raise ValueError(f"its abs, max and min make more than {_MOST_LEVELS} surfaces")

@@ -20,7 +20,9 @@ from neuralpde.language.scope import Definition, UnknownName
 from neuralpde.language.syntax import parse, tidy
 from neuralpde.problem import defined_ansatz, schema
 from neuralpde.problem.ansatz import always_holds
+from neuralpde.problem.axes import domain_of
 from neuralpde.problem.checks import coverage, faults
+from neuralpde.problem.checks.reach import check_reach
 from neuralpde.problem.declarations import Declarations, known
 from neuralpde.problem.delays import at_constants, has_fitted_delay, refuse_fitted_delays, with_fitted_delays
 from neuralpde.problem.files.measurements import read_measurements
@@ -51,9 +53,9 @@ class _Builder:
         self.scope, self.compiler = declared.scope, declared.compiler
         self.closed_forms = cache(self._closed_forms)
         self.scope.closed_form = self._closed_form
-        self.infinite = Infinite(declared)
-        declared.domain = self.infinite.domain
-        self.places = Places(declared, self.infinite.site)
+        self.infinite = Infinite(declared, domain_of(declared))
+        self.domain = self.infinite.domain
+        self.places = Places(declared, self.domain, self.infinite.site)
         self.scope.ball = partial(ball_of, self.places)
         for name, meaning in self.scope.names.items():
             if isinstance(meaning, Definition):
@@ -94,7 +96,7 @@ class _Builder:
         shortages = () if data or moves else tuple(coverage.missing_conditions(smooth, self.components, self.places))
         warnings += [each.text for each in shortages]
         return Problem(
-            domain=self.declared.domain,
+            domain=self.domain,
             inside=self.places.inside,
             contains=self.places.region.contains,
             components=self.materials.components(),
@@ -142,7 +144,7 @@ class _Builder:
 
     def _check_delays(self, terms: Sequence[Term], constants: Array) -> None:
         for term in terms:
-            faults.check_reach(at_constants(term.residual, constants), term.place, self.places)
+            check_reach(at_constants(term.residual, constants), term.place, self.places)
 
     def _solved_for(self, expression: sympy.Expr) -> sympy.Expr:
         """Return a value to report in the final components."""
@@ -213,7 +215,7 @@ class _Builder:
             with pointing(source):
                 given = None if options.guess is None else [*map(known, self._like(unknown, options.guess, source))]
             columns = tuple(sorted(self.scope.columns_of(_components_of(unknown)[0])))
-            of = columns if len(columns) < len(self.declared.domain.axes) else None
+            of = columns if len(columns) < len(self.domain.axes) else None
             for index, (label, jet) in enumerate(labels.items()):
                 support = self.rewriting.supports.tests.get(jet.node.component, sympy.true)
                 yield Component(label, given and self._start(jet, given[index]), support, of)
@@ -226,9 +228,9 @@ class _Builder:
     def _absent_variable_terms(self) -> Iterator[Term]:
         """Say that an unknown of some variables is constant along the rest, for fields that take every column."""
         for index, component in enumerate(self.components):
-            own = range(len(self.declared.domain.axes)) if component.of is None else component.of
+            own = range(len(self.domain.axes)) if component.of is None else component.of
             source = self.at("unknowns", self.scope.unknown_of(index).name)
-            for column, axis in enumerate(self.declared.domain.axes):
+            for column, axis in enumerate(self.domain.axes):
                 if column not in own:
                     slope = self.materials.anywhere(Leaf(nodes.Jet(index, (column,))))
                     yield Term(
@@ -273,7 +275,7 @@ class _Builder:
         parts = self._parts(tidy(text), text, source)
         with pointing(replace(source, text=tidy(text))):
             for part in parts.values():
-                faults.check_reach(part, self.places.inside, self.places)
+                check_reach(part, self.places.inside, self.places)
             return {label: self._solved_for(part) for label, part in parts.items()}
 
     def _outputs(self) -> Iterator[tuple[str, sympy.Expr]]:
@@ -285,7 +287,7 @@ class _Builder:
                     cause = f"'{name}' is not one number: it depends on {self.scope.variable_at(min(left)).name}"
                     raise InputError(cause, "Take it at a point, as in u(1, 0.5), or integrate it.", source)
                 with pointing(source):
-                    faults.check_reach(part, self.places.inside, self.places, self.rewriting.supports.closures)
+                    check_reach(part, self.places.inside, self.places, self.rewriting.supports.closures)
                     output = algebra.checked(self._solved_for(part))
                 yield label, output
 

@@ -1,4 +1,4 @@
-"""The names that a file declares, and the domain."""
+"""The names that a file declares."""
 
 import math
 import re
@@ -13,9 +13,7 @@ import sympy
 
 from neuralpde.arrays import Array
 from neuralpde.errors import InputError, Source
-from neuralpde.geometry.domain import TYPICAL_DEVIATIONS, Axis, Domain
 from neuralpde.geometry.shapes import LARGEST_COORDINATE
-from neuralpde.geometry.stretch import Stretch
 from neuralpde.language import algebra, calculus, nodes, values
 from neuralpde.language.compiler import Compiler
 from neuralpde.language.complex_numbers import Complex
@@ -31,8 +29,6 @@ from neuralpde.problem.model import FitConstant
 MAX_COLUMNS = 2048
 MAX_COMPONENTS = 200
 MAX_MODES = 60
-# Squares of values beyond exp of this, a few deviations further out, would overflow.
-_LARGEST_LOGARITHM = 80
 _NOT_GEOMETRY = (nodes.Jet, nodes.Constant, nodes.Normal, nodes.Bound, calculus.Slope, *nodes.NONLOCAL)
 
 
@@ -55,7 +51,6 @@ class Declarations:
         self._declare_variables()
         self._declare_unknowns()
         self.scope.refuse_names_that_read_as_derivatives()
-        self.domain = self._domain()
         self.constants = tuple(self._constant(name, fit) for name, fit in pde.fit.items())
         self.scope.modes = sum(each.modes for each in self.constants)
         self.scope.guesses = {nodes.Constant(index): each.guess for index, each in enumerate(self.constants)}
@@ -155,79 +150,6 @@ class Declarations:
             value = entries[0] if options.dim is None else values.stack(entries)
             self.scope.declare(name, UnknownName(name, value, arguments, parameters), source)
 
-    def _domain(self) -> Domain:
-        pde, scope = self.pde, self.scope
-        periodic = self.variables(pde.periodic, self.at("periodic"))
-        ranges = {name: (entry.range, self.at("domain", name)) for name, entry in pde.domain.items()}
-        ranges |= {name: (entry.range, self.at("parameters", name)) for name, entry in pde.parameters.items()}
-        for name, (written, source) in ranges.items():
-            if written:
-                scope.ranges |= dict.fromkeys(
-                    scope.names[name].columns, self.range(written, source, name in pde.domain)
-                )
-            elif scope.names[name] in periodic:
-                raise InputError(f"'{name}' is unbounded, so it cannot be periodic", "Give it a range.", source)
-        axes = []
-        for variable in scope.of_kind(Variable):
-            names = [f"{variable.name}[{index + 1}]" for index in range(len(variable.columns))]
-            names = names if variable.is_vector else [variable.name]
-            if ends := scope.ranges.get(variable.columns[0]):
-                stretch = self._stretch(variable, ends, variable in periodic)
-                ends = stretch.ends if stretch else ends
-                axes += [Axis(name, *ends, variable.role, variable in periodic, stretch=stretch) for name in names]
-            else:
-                axes += self._unbounded_axes(variable, names)
-        domain = Domain(tuple(axes), pde.coordinates or "cartesian")
-        _check_coordinates(domain, self.at("coordinates"))
-        return domain
-
-    def _stretch(self, variable: Variable, ends: tuple[float, float], is_periodic: bool) -> Stretch | None:
-        """Return the map of a variable that runs to infinity. Its length is chosen once the equations are read."""
-        source, entries = self.at("domain", variable.name), self.pde.domain
-        if math.isfinite(ends[1] - ends[0]):
-            if variable.name in entries and entries[variable.name].scale is not None:
-                raise InputError("'scale' is for a variable that runs to infinity", "Remove it.", source)
-            return None
-        if is_periodic:
-            raise InputError(f"'{variable.name}' is unbounded, so it cannot be periodic", "Give it a range.", source)
-        if any(each.is_long or each.columns[0] not in self.scope.ranges for each in self.scope.variables):
-            cause = "a range to infinity is not supported beside a long vector or a variable with 'normal'"
-            raise InputError(cause, "Give this one 'normal' too, or a finite range.", source)
-        return Stretch(*ends)
-
-    def _unbounded_axes(self, variable: Variable, names: list[str]) -> list[Axis]:
-        source, entry = self.at("domain", variable.name), self.pde.domain[variable.name]
-        given, logarithmic = dict(entry.normal or entry.lognormal or ()), entry.lognormal is not None
-        centre, deviation = given
-        others = [column for each in self.scope.of_kind(Variable) if each.role != "space" for column in each.columns]
-        probe = np.zeros((33, self.scope.of_kind(Variable)[-1].columns.stop))
-        for column in others:
-            probe[:, column] = np.linspace(*self.scope.ranges[column], len(probe))
-        moments = []
-        for written in given.values():
-            with pointing(source):
-                entries = [known(values.real(each)) for each in values.entries(self.compiler.value(written, source))]
-            if len(entries) not in (1, len(names)) or any(
-                self.scope.columns_read(each) - {*others} for each in entries
-            ):
-                fix = f"Give one value or {len(names)}, which may depend on time and parameters."
-                raise InputError(f"this {centre} or {deviation} cannot be used", fix, source)
-            moments.append(entries * (len(names) // len(entries)))
-        axes = []
-        for name, mean, std in zip(names, *moments, strict=True):
-            spread = partial(_spread, mean, std, logarithmic)
-            middle, width = spread(probe)
-            if not (np.isfinite([middle, width]).all() and width.min() >= 0 and width.max() > 0):
-                cause = f"{deviation} must be positive, and the {centre} {'positive' if logarithmic else 'finite'}"
-                raise InputError(cause, "Correct them.", source)
-            reach = TYPICAL_DEVIATIONS * width
-            ends = np.array([min(middle - reach), max(middle + reach)])
-            if logarithmic and np.abs(ends).max() > _LARGEST_LOGARITHM:
-                raise InputError("sigma is too large", "It is the deviation of the logarithm, such as 0.3.", source)
-            lower, upper = (np.exp(ends) if logarithmic else ends).tolist()
-            axes.append(Axis(name, lower, upper, spread=spread, logarithmic=logarithmic))
-        return axes
-
     def _constant(self, name: str, fit: schema.Fit) -> FitConstant:
         source = self.at("fit", name)
         guess = self.number(fit.guess, source)
@@ -270,32 +192,3 @@ def as_float(expression: sympy.Expr) -> float:
     if calculus.every_node(expression, (nodes.Coordinate, *_NOT_GEOMETRY)):
         raise InputError("a constant is needed here", "Use numbers, and constants from 'define'.")
     return float(algebra.number(at_points(expression, np.zeros((1, 0)))[0]))
-
-
-def _spread(mean: sympy.Expr, std: sympy.Expr, logarithmic: bool, points: Array) -> tuple[Array, Array]:
-    centre = at_points(mean, points)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        return np.log(centre) if logarithmic else centre, at_points(std, points)
-
-
-def _check_coordinates(domain: Domain, source: Source) -> None:
-    if domain.coordinates == "cartesian":
-        return
-    space = [domain.axes[column] for column in domain.space]
-    orders = {"polar": "r, theta", "cylindrical": "r, z or r, theta, z", "spherical": "r, theta, phi"}
-    fix = f"In {domain.coordinates} coordinates the space variables are {orders[domain.coordinates]}, in that order."
-    if not 0 < len(space) <= (2 if domain.coordinates == "polar" else 3) or any(axis.spread for axis in space):
-        raise InputError(f"these space variables do not suit {domain.coordinates} coordinates", fix, source)
-    angles, names = {"theta", "θ", "phi", "φ"}, [axis.name for axis in space]
-    is_plane_cylinder = domain.coordinates == "cylindrical" and len(space) == 2
-    if (
-        names[0] in {"z", *angles}
-        or "r" in names[1:]
-        or "z" in names[:-1]
-        or (is_plane_cylinder and names[1] in angles)
-    ):
-        raise InputError("the space variables seem to be in another order", fix, source)
-    if space[0].lower < 0:
-        raise InputError(f"the radius {names[0]} cannot be negative", fix, source)
-    if domain.coordinates == "spherical" and len(space) > 1 and not 0 <= space[1].lower < space[1].upper <= math.pi:
-        raise InputError(f"the polar angle {names[1]} must lie between 0 and pi", fix, source)

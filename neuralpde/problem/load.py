@@ -1,15 +1,15 @@
 """A problem file, or the same content as plain data, to a `Config`."""
 
 import json
-import re
 from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from neuralpde.errors import InputError, Source
-from neuralpde.problem import schema
+from neuralpde.problem.checks.validation import validate
 from neuralpde.problem.files.document import MAX_BYTES, Document, plain_copy, read_document
+from neuralpde.problem.files.overrides import override
 from neuralpde.problem.files.text import opened
 from neuralpde.problem.model import Config
 
@@ -46,8 +46,8 @@ def _config(
     document: Document, text: str, name: str, base: Path, overrides: Sequence[str], files: Mapping[str, Path]
 ) -> Config:
     for setting in overrides:
-        _override(document, setting)
-    settings, pde = schema.validate(document, name)
+        override(document, setting)
+    settings, pde = validate(document, name)
     read: dict[str, Path] = {}
 
     def locate(written: str) -> Path:
@@ -61,14 +61,3 @@ def _config(
     config = Config(settings, problem, text, {**document.data, "name": settings.name}, read, document.source)
     require_consistent(config, pde)
     return config
-
-
-def _override(document: Document, setting: str) -> None:
-    """Apply an override. A misspelt constant would change nothing, so a new one must be in use."""
-    before = str(document.data.get("pde"))
-    key = document.override(setting)
-    if key[:2] == ("pde", "define") and len(key) == 3:
-        name = str(key[2]).partition("(")[0]
-        if not re.search(rf"\b{re.escape(name)}\b", before):
-            cause = f"the problem has no '{name}'"
-            raise InputError(cause, "Check its spelling. Set what uses a new name first.", document.source(*key))

@@ -12,6 +12,7 @@ import sympy
 
 from neuralpde.arrays import Array
 from neuralpde.errors import InputError, Source
+from neuralpde.geometry.domain import Domain
 from neuralpde.geometry.inequalities import passing
 from neuralpde.geometry.place import Place, Where
 from neuralpde.geometry.polyhedron import Polyhedron
@@ -61,14 +62,14 @@ class Places:
     `in_columns` takes a site that is written in the user's variables to the same site in the columns.
     """
 
-    def __init__(self, declared: Declarations, in_columns: Callable[[Site], Site]) -> None:
+    def __init__(self, declared: Declarations, domain: Domain, in_columns: Callable[[Site], Site]) -> None:
         self.in_columns = in_columns
-        self.declared, self.scope, self.domain = declared, declared.scope, declared.domain
+        self.declared, self.scope, self.domain = declared, declared.scope, domain
         for name, shape in declared.pde.shapes.items():
             source = declared.at("shapes", name)
             if name in ("boundary", *_WHOLE):
                 raise InputError(f"'{name}' already names a place", "Rename the shape.", source)
-            self.scope.declare(name, ShapeName(shape_of(shape, declared, source)), source)
+            self.scope.declare(name, ShapeName(shape_of(shape, declared, domain, source)), source)
         source = replace(declared.at("region"), text=syntax.tidy(declared.pde.region))
         # The grammar of formulas serves for shapes too: & binds as * does.
         self.solid = self._combined(syntax.parse(source.text.replace("&", "@"), source), source)

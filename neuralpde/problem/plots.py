@@ -1,6 +1,6 @@
 """The entries of `plots`: what to draw beside the unknowns."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -15,8 +15,7 @@ from neuralpde.language.nonlocal_values import within_range
 from neuralpde.problem import schema
 from neuralpde.problem.model import Plot
 from neuralpde.problem.places import Places
-
-Parse = Callable[[str, Source], Mapping[str, sympy.Expr]]
+from neuralpde.problem.statements import Parse
 
 MOST_PLOTS, MOST_PANELS = 24, 9
 _VECTORS = ("arrows", "streamlines", "deformed")

@@ -8,6 +8,7 @@ import sympy
 from neuralpde.arrays import Array
 from neuralpde.errors import InputError, Source
 from neuralpde.geometry.closed_mesh import closed_surface
+from neuralpde.geometry.domain import Domain
 from neuralpde.geometry.implicit import MOST_COLUMNS
 from neuralpde.geometry.inequalities import passing
 from neuralpde.geometry.polyhedron import Polyhedron
@@ -19,13 +20,13 @@ from neuralpde.problem.declarations import Declarations, known
 from neuralpde.problem.files.stl import read_stl
 
 
-def shape_of(entry: schema.Shape, declared: Declarations, source: Source) -> Shape:
+def shape_of(entry: schema.Shape, declared: Declarations, domain: Domain, source: Source) -> Shape:
     kinds = [kind for kind, given in entry if given is not None]
     if len(kinds) != 1:
         cause = f"a shape is one of these: {', '.join(schema.Shape.model_fields)}"
         raise InputError(cause, "Combine shapes under 'region'.", source)
     try:
-        return getattr(_Reader(declared, source), kinds[0])(getattr(entry, kinds[0]))
+        return getattr(_Reader(declared, domain, source), kinds[0])(getattr(entry, kinds[0]))
     except InputError:
         raise
     except ValueError as error:
@@ -36,8 +37,8 @@ def shape_of(entry: schema.Shape, declared: Declarations, source: Source) -> Sha
 class _Reader:
     """It has a method for each kind of shape, which raises ValueError if that makes no sense."""
 
-    def __init__(self, declared: Declarations, source: Source) -> None:
-        self.declared, self.source, self.domain = declared, source, declared.domain
+    def __init__(self, declared: Declarations, domain: Domain, source: Source) -> None:
+        self.declared, self.source, self.domain = declared, source, domain
         self.numbers, self.number = partial(declared.numbers, source=source), partial(declared.number, source=source)
 
     def box(self, entry: dict[str, schema.Range]) -> Shape:

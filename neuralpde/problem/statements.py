@@ -1,5 +1,6 @@
 """Equations and conditions: from text to scalar residuals on a site."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, Literal
@@ -16,6 +17,9 @@ from neuralpde.problem.places import Places, Site
 from neuralpde.problem.rewriting import moving
 
 Kind = Literal["equation", "condition"]
+
+Parse = Callable[[str, Source], Mapping[str, sympy.Expr]]
+"""Compiles the text of a value to report, into its labelled real parts."""
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ import sympy
 from neuralpde.arrays import Array, use_float64
 from neuralpde.forms.solution import Solution
 from neuralpde.language.modes import in_mode
-from neuralpde.problem.files.tables import read_points
+from neuralpde.problem.files.sheets import read_points
 from neuralpde.runs.files import replacing, write_file
 from neuralpde.runs.functions import Function, is_inside, require_inside
 from neuralpde.runs.grids import blocks_of, on_grid, rows_at_once

@@ -5,7 +5,7 @@ import pytest
 
 from neuralpde.errors import InputError
 from neuralpde.language.nodes import Jet, Leaf
-from neuralpde.problem.files import tables
+from neuralpde.problem.files import sheets
 from neuralpde.problem.files.text import opened
 from neuralpde.problem.load import config_from
 from tests.problem.support import HEAT, build, values_of
@@ -115,7 +115,7 @@ def test_paths_can_be_redirected(saved, tmp_path):
 def test_points_come_in_chunks_with_their_lines(saved, tmp_path):
     points = np.random.default_rng(0).random((25, 2))
     path = tmp_path / saved("x,label,t\n" + "".join(f"{x!r},p,{t!r}\n" for t, x in points.tolist()))
-    chunks = list(tables.read_points(path, build(HEAT).domain, rows=10))
+    chunks = list(sheets.read_points(path, build(HEAT).domain, rows=10))
     assert [len(lines) for _, lines in chunks] == [10, 10, 5]
     assert np.array_equal(np.vstack([chunk for chunk, _ in chunks]), points)
     assert np.concatenate([lines for _, lines in chunks]).tolist() == list(range(2, 27))

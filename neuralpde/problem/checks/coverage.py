@@ -12,7 +12,7 @@ from neuralpde.geometry.metric import is_axis
 from neuralpde.geometry.place import scatter
 from neuralpde.language import algebra, calculus, nodes
 from neuralpde.language.evaluate import at_points
-from neuralpde.problem.checks.faults import located
+from neuralpde.problem.checks.reach import located
 from neuralpde.problem.defined_ansatz import order_of_zero
 from neuralpde.problem.model import Component, Shortage
 from neuralpde.problem.places import Places, Site

@@ -1,4 +1,4 @@
-"""A YAML file as plain data that remembers its lines, and the overrides given on the command line."""
+"""A YAML file as plain data that remembers its lines."""
 
 import math
 import re
@@ -43,44 +43,6 @@ class Document:
             key = key[:-1]
         return self.sources.get(key, Source(self.file))
 
-    def override(self, setting: str) -> Key:
-        """Apply KEY=VALUE, where KEY is dotted and VALUE is YAML. Return the key."""
-        source = Source(f"--set {setting[:200]}")
-        dotted, equals, text = setting.partition("=")
-        names = dotted.strip().split(".")
-        if not equals or not all(names) or len(names) > MAX_NESTING:
-            raise InputError("this is not KEY=VALUE", "Write it like optimizer.steps=100.", source)
-        holder: Any = self.data
-        key: Key = ()
-        for name in names:
-            if key:
-                if holder[key[-1]] is None:
-                    holder[key[-1]], self.sources[key] = {}, source
-                if key == ("optimizer",) and name.isdecimal() and isinstance(holder["optimizer"], dict):
-                    holder["optimizer"] = [holder["optimizer"]]
-                holder = holder[key[-1]]
-            if isinstance(holder, list) and len(holder) == 1 and isinstance(holder[0], dict) and not name.isdecimal():
-                holder, key = holder[0], (*key, 0)
-            key = (*key, _make_room(holder, name, key, source))
-        holder[key[-1]] = _Reader(text, source.file, numbered=False).read(key)
-        self.sources = {old: each for old, each in self.sources.items() if old[: len(key)] != key} | {key: source}
-        return key
-
-
-def _make_room(holder: Any, name: str, key: Key, source: Source) -> str | int:
-    """Return the index of `name` in a mapping or a list, where it may be new."""
-    dotted = ".".join(map(str, key))
-    if isinstance(holder, dict):
-        holder.setdefault(name, None)
-        return name
-    if not isinstance(holder, list):
-        raise InputError(f"'{dotted}' is a single value, with no '{name}' in it", f"Set {dotted} whole.", source)
-    if name not in map(str, range(len(holder) + 1)):
-        fix = f"Say which, counting from 0: {dotted}.0{'' if name.isdecimal() else '.' + name}."
-        raise InputError(f"'{dotted}' is a list of {len(holder)}", fix, source)
-    holder += [None] * (int(name) == len(holder))
-    return int(name)
-
 
 def read_document(text: str, file: str) -> Document:
     reader = _Reader(_NO_BREAK_SPACING.sub(lambda match: " " * len(match[0]), text), file)
@@ -90,6 +52,11 @@ def read_document(text: str, file: str) -> Document:
             "this is not a problem file", "It needs a 'pde:' block. 'neuralpde init' writes one.", Source(file)
         )
     return Document(data, file, reader.sources)
+
+
+def read_value(text: str, file: str, key: Key) -> Any:
+    """Return a piece of YAML, read as it would be under a key of a file."""
+    return _Reader(text, file, numbered=False).read(key)
 
 
 def plain_copy(data: Any, file: str) -> Any:

@@ -1,6 +1,5 @@
 """A function given as a CSV file."""
 
-import hashlib
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -13,7 +12,8 @@ from neuralpde.errors import InputError, Source
 from neuralpde.language import nodes
 from neuralpde.problem import schema
 from neuralpde.problem.files import cells, maps
-from neuralpde.problem.files.tables import NoHeader, Sheet, read_csv
+from neuralpde.problem.files.headers import NoHeader
+from neuralpde.problem.files.sheets import Sheet, read_csv
 from neuralpde.problem.schema import Join
 
 _MOST_ARGUMENTS = 3
@@ -59,25 +59,19 @@ def _of_one_argument(name: str, entry: schema.Table, sheet: Sheet, argument: int
     if len(knots) < 2:
         raise InputError("a table needs two rows or more", "Add some.", sheet.source())
     values = y[rows][first]
-    coefficients, rough_order = _pieces(knots, values, entry.join)
-    digest = hashlib.sha256(knots.tobytes() + values.tobytes() + entry.join.encode()).hexdigest()
-    return nodes.Table(name, knots, coefficients, digest, float(values[-1]), rough_order)
+    coefficients, digest = _pieces(knots, values, entry.join), maps.digest(knots, values, entry.join)
+    return nodes.Table(name, knots, coefficients, digest, float(values[-1]), maps.ROUGH_ORDERS[entry.join])
 
 
-def _pieces(
-    knots: Float[Array, " rows"], values: Float[Array, " rows"], join: Join
-) -> tuple[Float[Array, "powers rows-1"], int | None]:
-    """Return each piece's coefficients, highest power first, and the lowest derivative that jumps between pieces."""
+def _pieces(knots: Float[Array, " rows"], values: Float[Array, " rows"], join: Join) -> Float[Array, "powers rows-1"]:
+    """Return each piece's coefficients, highest power first."""
     if join == "step":
-        return values[None, :-1], 0
+        return values[None, :-1]
     if join == "linear":
-        return np.stack([np.diff(values) / np.diff(knots), values[:-1]]), 1
+        return np.stack([np.diff(values) / np.diff(knots), values[:-1]])
     from scipy.interpolate import CubicSpline, PchipInterpolator
 
-    if join == "monotone":
-        return PchipInterpolator(knots, values).c, 2
-    # A spline stands for a smooth function, so the jumps of its third derivative mean nothing.
-    return CubicSpline(knots, values).c, None
+    return (PchipInterpolator if join == "monotone" else CubicSpline)(knots, values).c
 
 
 def _columns(name: str, sheet: Sheet, stated: Sequence[str] | None, names: Sequence[str]) -> tuple[list[int], int]:

@@ -14,15 +14,18 @@ from neuralpde.geometry.rules import lattice
 from neuralpde.language.grid_table import GridTable
 from neuralpde.problem import schema
 from neuralpde.problem.files.grid_joins import gridded, with_slopes
-from neuralpde.problem.files.tables import Sheet, matching
+from neuralpde.problem.files.headers import matching
+from neuralpde.problem.files.sheets import Sheet
 
 MATRIX_FIX = (
     "For a matrix, say what its rows and columns stand for: {file: FILE, rows: y, columns: x}. "
     "If it has only values, give their ranges too: rows: {y: [0, 1]}."
 )
 
+ROUGH_ORDERS = {"step": 0, "linear": 1, "monotone": 2, "spline": None}
+"""The lowest derivative that jumps between pieces. A spline stands for a smooth function, so its own do not count."""
+
 _DEGREES = {"step": 0, "linear": 1, "monotone": 3, "spline": 3}
-_ROUGH_ORDERS = {"step": 0, "linear": 1, "monotone": 2, "spline": None}
 # Coordinates that differ by less than this share of their range are one, written with different rounding.
 _SAME_COORDINATE = 2e-7
 # The corner of a matrix names its rows and then its columns, as in `y\x`. A slash within a unit does not part them.
@@ -107,13 +110,18 @@ def grid_table(name: str, samples: Samples, sheet: Sheet, entry: schema.Table) -
         name,
         knots,
         with_slopes(knots, table, entry.join) if degree == 3 else table,
-        hashlib.sha256(distinct.tobytes() + values[first].tobytes() + entry.join.encode()).hexdigest(),
-        rough_order=_ROUGH_ORDERS[entry.join],
+        digest(distinct, values[first], entry.join),
+        rough_order=ROUGH_ORDERS[entry.join],
         arguments=samples.arguments,
         degree=degree,
         stated=entry.of is not None,
         hull=hull,
     )
+
+
+def digest(points: Array, values: Array, join: schema.Join) -> str:
+    """Return what tells a table from another of the same name, in caches that problems share."""
+    return hashlib.sha256(points.tobytes() + values.tobytes() + join.encode()).hexdigest()
 
 
 def _named(heading: str, names: Sequence[str]) -> str:

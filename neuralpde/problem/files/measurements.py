@@ -1,6 +1,6 @@
 """The `data` and `reference` files."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,12 +10,11 @@ from neuralpde.arrays import Array
 from neuralpde.errors import InputError, Source
 from neuralpde.language import calculus, nodes
 from neuralpde.problem import schema
-from neuralpde.problem.files import tables
-from neuralpde.problem.files.tables import Sheet
+from neuralpde.problem.files.headers import without_unit
+from neuralpde.problem.files.sheets import Sheet, read_csv
 from neuralpde.problem.model import Measurements, Unknown
 from neuralpde.problem.places import Places
-
-Parse = Callable[[str, Source], Mapping[str, sympy.Expr]]
+from neuralpde.problem.statements import Parse
 
 
 def read_measurements(
@@ -26,7 +25,7 @@ def read_measurements(
     heading_of = {meaning: heading for heading, meaning in meanings.items()}
     variables = [heading_of.get(axis.name, axis.name) for axis in places.domain.axes]
     parts = {part.label: (part.value, unknown.name) for unknown in unknowns for part in unknown.parts}
-    sheet = tables.read_csv(declared.locate(entry.file), variables, source)
+    sheet = read_csv(declared.locate(entry.file), variables, source)
     taken = {*declared.scope.names, *meanings}
     used = [sheet.require(heading, taken) for heading in variables]
     points = places.domain.to_columns(sheet.coordinates(used))
@@ -69,7 +68,7 @@ def _column_of(label: str, sheet: Sheet, taken: set[str]) -> int | None:
 
 
 def _one_value(text: str, source: Source, parse: Parse) -> sympy.Expr:
-    expression, *others = parse(tables.without_unit(text) if " / " not in text else text, source).values()
+    expression, *others = parse(without_unit(text) if " / " not in text else text, source).values()
     if others or not calculus.every_node(expression, (nodes.Jet, nodes.Constant)):
         raise InputError(f"'{text}' is not one real value that depends on an unknown", "Take one part of it.", source)
     return expression

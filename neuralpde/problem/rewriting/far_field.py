@@ -14,6 +14,7 @@ import sympy
 from jaxtyping import Float
 
 from neuralpde.arrays import Array
+from neuralpde.geometry.domain import Domain
 from neuralpde.geometry.region import Region
 from neuralpde.geometry.stretch import Stretch
 from neuralpde.language import algebra, calculus, nodes, values
@@ -57,8 +58,8 @@ class _Written(NamedTuple):
 class FarField:
     """`stretches` has the map of each column that runs to infinity."""
 
-    def __init__(self, declared: Declarations) -> None:
-        self.declared, self.axes = declared, declared.domain.axes
+    def __init__(self, declared: Declarations, domain: Domain) -> None:
+        self.declared, self.domain, self.axes = declared, domain, domain.axes
         self.stretches = {column: axis.stretch for column, axis in enumerate(self.axes) if axis.stretch}
         self.written = list(self._read()) if self.stretches else []
         self.growth: Growth = self._growth()
@@ -82,7 +83,7 @@ class FarField:
 
     def _read(self) -> Iterator[_Written]:
         """Compile the statements with no regard to places, which cannot be made until the maps are known."""
-        declared, anywhere = self.declared, Region(self.declared.domain).inside()
+        declared, anywhere = self.declared, Region(self.domain).inside()
         # A compiler of its own, or the problem's would remember its definitions with these stand-ins.
         compiler = Compiler(replace(declared.scope, place=lambda *_: (anywhere, ""), ball=lambda: ((), 0.0)))
         for key in ("equations", "conditions"):
@@ -216,7 +217,7 @@ class FarField:
     def _points(self, column: int, side: int, distances: Array) -> Array:
         """Return `_ACROSS` points at each distance. Another infinite variable stays near its origin."""
         shares = np.random.default_rng(0).uniform(0.1, 0.9, (_ACROSS, len(self.axes)))
-        across = self.declared.domain.lower + shares * (self.declared.domain.upper - self.declared.domain.lower)
+        across = self.domain.lower + shares * (self.domain.upper - self.domain.lower)
         for other, stretch in self.stretches.items():
             across[:, other] = stretch.origin + stretch.sides[-1] * shares[:, other] * self.lengths.get(other, 0) / 4
         points = np.tile(across, (len(distances), 1))

@@ -36,13 +36,13 @@ Mapped = Mapping[Any, Stretch]
 class Infinite:
     """The rewriting of one problem. Without an infinite variable it changes only integrals to infinity."""
 
-    def __init__(self, declared: Declarations) -> None:
-        self.far = FarField(declared)
+    def __init__(self, declared: Declarations, domain: Domain) -> None:
+        self.far = FarField(declared, domain)
         self.stretches = self.far.stretches
-        axes = list(declared.domain.axes)
+        axes = list(domain.axes)
         for column, stretch in self.stretches.items():
             axes[column] = replace(axes[column], lower=stretch.ends[0], upper=stretch.ends[1], stretch=stretch)
-        self.domain: Domain = replace(declared.domain, axes=tuple(axes))
+        self.domain: Domain = replace(domain, axes=tuple(axes))
 
     def value(self, expression: sympy.Basic) -> sympy.Basic:
         """Return an expression or a test in the columns and the bounded components."""

@@ -11,7 +11,7 @@ from neuralpde.language import algebra, calculus, nodes
 from neuralpde.language.context import pointing
 from neuralpde.language.evaluate import at_points
 from neuralpde.language.nodes import Jet, Leaf
-from neuralpde.problem.checks import faults
+from neuralpde.problem.checks.reach import check_reach, lives_elsewhere
 from neuralpde.problem.places import Places, Site, level_of
 from neuralpde.problem.statements import Statement
 
@@ -46,8 +46,8 @@ class Supports:
                     site = statement.site.within(self.tests[component])
                     statement = replace(statement, site=site, place=self.places.place(site))
                     if statement.place.is_empty():
-                        raise faults.lives_elsewhere(component, self.places)
-            faults.check_reach(calculus.take_slopes(statement.residual), statement.place, self.places, self.closures)
+                        raise lives_elsewhere(component, self.places)
+            check_reach(calculus.take_slopes(statement.residual), statement.place, self.places, self.closures)
         return statement
 
     def value(self, expression: sympy.Expr) -> sympy.Expr:
@@ -58,7 +58,7 @@ class Supports:
 
         def masked(node: Any) -> sympy.Expr | None:
             if isinstance(node, nodes.OverPlace):
-                faults.check_reach(Leaf(node), self.places.inside, self.places, self.closures)
+                check_reach(Leaf(node), self.places.inside, self.places, self.closures)
                 return Leaf(node)
             is_partial = isinstance(node, Jet) and node.component in self.closures
             return algebra.choose((Leaf(node), self.closures[node.component])) if is_partial else None

@@ -2,7 +2,6 @@
 
 import csv
 import re
-import unicodedata
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, islice
@@ -15,6 +14,7 @@ from neuralpde.arrays import Array
 from neuralpde.errors import InputError, Source
 from neuralpde.geometry.domain import Domain
 from neuralpde.problem.files import cells
+from neuralpde.problem.files.headers import find_header, find_matrix, matching
 from neuralpde.problem.files.text import opened
 
 MAX_CELLS = 5_000_000
@@ -22,14 +22,10 @@ MAX_CELLS = 5_000_000
 
 MAX_LINE = 100_000
 _CHUNK_CELLS = 200_000
+# The header is looked for within this many lines.
 _HEAD = 200
-_DELIMITERS = ";\t,| "
-_UNIT = re.compile(r"\s+[(\[].*[)\]]$|\s+/\s+\S+$")
-_TIGHT_UNIT = re.compile(r"(\([^()]*\)|\[[^\[\]]*[^\d\[\]][^\[\]]*\])$")
-
-
-class NoHeader(InputError):
-    """A file has no line of headings."""
+# A chunk's decimal mark is judged by this many cells with a comma, and by about this many of any kind.
+_CELLS_WITH_COMMA, _ANY_CELLS = 1000, 2000
 
 
 @dataclass(frozen=True)
@@ -98,19 +94,6 @@ class Sheet:
         return points
 
 
-def without_unit(heading: str) -> str:
-    """Return `T` for `T (K)`, `T [K]` and `T / K`."""
-    return _UNIT.sub("", heading)
-
-
-def matching(headings: Sequence[str], name: str, others: Collection[str]) -> list[int]:
-    if name in headings:
-        return [column for column, heading in enumerate(headings) if heading == name]
-    bare = [_TIGHT_UNIT.sub("", without_unit(heading)) for heading in headings]
-    same = [column for column, heading in enumerate(bare) if heading == name]
-    return same or [column for column, each in enumerate(bare) if each.lower() == name.lower() and each not in others]
-
-
 def read_chunks(
     path: Path, wanted: Sequence[str] | None = (), rows: int = 65536, source: Source | None = None
 ) -> Iterator[Sheet]:
@@ -122,10 +105,10 @@ def read_chunks(
         lines = _lines(file, str(path))
         head = list(islice(lines, _HEAD))
         if wanted is None:
-            delimiter, header_line, headings = _above_matrix(head, str(path))
+            delimiter, header_line, headings = find_matrix(head, str(path))
             head[header_line] = head[header_line].removeprefix("#")
         else:
-            delimiter, header_line, headings = _header(head, wanted, str(path))
+            delimiter, header_line, headings = find_header(head, wanted, str(path))
         reader = csv.reader(chain(head[header_line:], lines), delimiter=delimiter, skipinitialspace=True, strict=True)
         width, size = len(headings), max(1, min(rows, _CHUNK_CELLS // len(headings)))
         marks: set[str] = set()
@@ -134,7 +117,11 @@ def read_chunks(
 
         def sheet() -> Sheet:
             odd = (cell for row in kept for cell in row if "," in cell)
-            marks.update(cells.decimal_marks(chain(islice(odd, 1000), *kept[:: 1 + len(kept) * width // 2000])))
+            marks.update(
+                cells.decimal_marks(
+                    chain(islice(odd, _CELLS_WITH_COMMA), *kept[:: 1 + len(kept) * width // _ANY_CELLS])
+                )
+            )
             usual = "," if delimiter == ";" else "."
             return Sheet(str(path), headings, header_line, kept, np.array(numbers) + header_line, set(marks), usual)
 
@@ -200,55 +187,3 @@ def _fitted(row: list[str], width: int, source: Source) -> list[str]:
         fix = "If commas are decimal marks, save the file with semicolons between cells."
         raise InputError(f"this row has {len(row)} cells, and the header has {width}", fix, source)
     return row[:width] + [""] * (width - len(row))
-
-
-def _header(head: list[str], wanted: Sequence[str], file: str) -> tuple[str, int, tuple[str, ...]]:
-    """Return the delimiter, the line of the header (0 if it has none), and the headings."""
-    candidates = []
-    for rank, delimiter in enumerate(_DELIMITERS):
-        rows = [_cells(line, delimiter) for line in head]
-        counts = [sum(bool(cells.readings(cell)) for cell in row[:20]) for row in rows]
-        for index, row in enumerate(rows):
-            below = next((each for each in range(index + 1, len(rows)) if counts[each]), None)
-            if not row or counts[index] >= len(row[:20]) or below is None:
-                continue
-            found = sum(bool(matching(row, name, ())) for name in wanted[:20])
-            aligned = min(len(row), len(rows[below])) * (len(rows[below]) <= len(row))
-            is_split = delimiter != " " and aligned > 1
-            candidates.append(
-                ((found, is_split, min(aligned, 2), -below, -rank, aligned, index), delimiter, index, row)
-            )
-    if not candidates:
-        fix = f"Start it with a line of headings{': ' * bool(wanted)}{','.join(wanted[:8])}, then rows of numbers."
-        raise NoHeader("this file has no header with numbers under it", fix, Source(file))
-    _, delimiter, index, row = max(candidates)
-    return delimiter, index + 1, tuple(row)
-
-
-def _above_matrix(head: list[str], file: str) -> tuple[str, int, tuple[str, ...]]:
-    """Return the delimiter, the number of lines above the first row of numbers, and a heading for each column."""
-
-    def width(line: str, delimiter: str) -> int:
-        """Count the cells of a row of numbers. Any other row has none."""
-        row = _cells(line, delimiter)
-        given = [cell for cell in row[1:20] if not cells.is_blank(cell)]
-        return len(row) if all(map(cells.readings, given)) and len(row) > 1 else 0
-
-    widths = {delimiter: [width(line, delimiter) for line in head] for delimiter in _DELIMITERS}
-    delimiter = max(widths, key=lambda each: max(widths[each], default=0))
-    if not (widest := max(widths[delimiter], default=0)):
-        raise InputError("this file has no rows of numbers", "Check that it holds a matrix.", Source(file))
-    first = widths[delimiter].index(widest)
-    # A row with blank cells at its end looks narrower.
-    while first and widths[delimiter][first - 1]:
-        first -= 1
-    return delimiter, first, tuple(f"column {number + 1}" for number in range(widest))
-
-
-def _cells(line: str, delimiter: str) -> list[str]:
-    """Return the cells of a line that may be the header, without blank ones at its end."""
-    text = unicodedata.normalize("NFC", line).strip("\r\n").removeprefix("#")
-    row = [cell.strip() for cell in next(csv.reader([text], delimiter=delimiter, skipinitialspace=True), [])]
-    while row and not row[-1]:
-        row.pop()
-    return row
