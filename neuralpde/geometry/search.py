@@ -49,6 +49,9 @@ _SECTIONS = 8
 _PROJECTIONS, _LANDED = 8, 1e-12
 # The distances from a summit, as shares of the domain, at which its flanks are inspected.
 _FLANKS = 2.0 ** -np.arange(1, 40, 0.5)
+# A pole is told by three rises between the nearest flanks, this many apart. Each is above the second figure's share of
+# the heights, and the last keeps the third's share of the first.
+_POLE_STRIDE, _POLE_RISE, _POLE_KEEPS = 6, 1e-9, 0.7
 # So many points lie beside a summit, down to this share of their reach from it.
 _NEIGHBOURS, _CLOSEST = 128, 1e-9
 
@@ -124,7 +127,7 @@ class Search:
         if not place.codimension and len(self.domain.space) > 2 and place.solid is not EVERYTHING:
             patches += Region(self.domain, place.solid).boundary(place.where).patches  # type: ignore[attr-defined]
         self.faces = [Face(self.domain, each, [at for at in over if at not in each.pinned]) for each in patches]
-        self.held = [column for column, axis in enumerate(self.domain.axes) if axis.role == "parameter"]
+        self.held = [column for column in range(len(self.domain.axes)) if column not in over]
         self.samples, self.spacings = _samples(place, len(over), boxes)
 
     def summits(self, height: Height, parameters: Float[Array, " columns"]) -> Summits:
@@ -141,7 +144,11 @@ class Search:
             found.append((self.faces[number], _climbed(self.faces[number], height, points, radii, heights, best)))
             best = max(best, found[-1][1].heights.max())
         face, own = max(found, key=lambda each: each[1].heights.max())
-        every = [*(summits for _, summits in found), _on_flanks(face, height, own.points[own.heights.argmax()])]
+        top = own.heights.argmax()
+        flanks, is_pole = _on_flanks(face, height, own.points[top])
+        if is_pole:
+            own.slack[top] = np.inf
+        every = [*(summits for _, summits in found), flanks]
         joined = [np.concatenate(each) for each in zip(*every, strict=True)]
         order = np.argsort(-joined[2], kind="stable")
         return Summits(*(each[order] for each in joined))
@@ -265,12 +272,22 @@ def _newton_steps(face: Face, centres: Array, widths: Array, grid: Array, rises:
     return leaps
 
 
-def _on_flanks(face: Face, height: Height, summit: Float[Array, " columns"]) -> Summits:
-    """Return the lesser summits on rays from a summit: a flat top, or a higher ground just across a jump."""
+def _on_flanks(face: Face, height: Height, summit: Float[Array, " columns"]) -> tuple[Summits, bool]:
+    """Return the lesser summits on rays from a summit: a flat top, or a higher ground just across a jump.
+
+    Also say whether the function rises without bound towards the summit, as at a point source.
+    """
     rays = face.grid[np.abs(face.grid).sum(axis=1) == 1] * face.widths
     points, held = face.landed(summit + rays[:, None] * _FLANKS[:, None])
     values = face.heights(height, points, held)
     top = face.heights(height, summit[None], np.ones(1, bool))[0]
     nearer = np.pad(values[:, 1:], ((0, 0), (0, 1)), constant_values=top)
     kept = np.isfinite(values) & ((values > nearer) | (values >= top - ROUNDING * abs(top)))
-    return Summits(points[kept], face.normals(points[kept]), values[kept], np.zeros(kept.sum()))
+    lesser = Summits(points[kept], face.normals(points[kept]), values[kept], np.zeros(kept.sum()))
+    # On the way to a pole, even that of a logarithm, the rises do not die away.
+    rises = np.diff(values[:, ::-_POLE_STRIDE][:, 3::-1], axis=1)
+    least = _POLE_RISE * np.abs(values[np.isfinite(values)]).max(initial=0)
+    is_rising = (
+        (rises > least).all(axis=1) & (rises[:, -1] > _POLE_KEEPS * rises[:, 0]) & np.isfinite(rises).all(axis=1)
+    )
+    return lesser, bool(is_rising.any())

@@ -17,7 +17,10 @@ MOST_VARIABLES = 4
 
 
 def extremum(scope: Scope, name: str, operand: Value, place: Any, label: str) -> Value:
-    """Search over every variable that the operand has and the place does not fix, time included."""
+    """Search over every variable that the operand has and the place does not fix, time included.
+
+    An operand that has only parameters, such as the load along a branch, is searched over those.
+    """
     if len(place.domain.axes) > MOST_VARIABLES or any(axis.spread for axis in place.domain.axes):
         cause = f"{name} over a place is not supported in more than {MOST_VARIABLES} variables, or in unbounded ones"
         raise InputError(cause, "No search could be trusted there. Take values at points instead.")
@@ -25,9 +28,11 @@ def extremum(scope: Scope, name: str, operand: Value, place: Any, label: str) ->
         what = values.kind(operand) if values.shape(operand) else "a complex number"
         raise InputError(f"{what} has no largest or least value", "Take a component, or norm() or abs() of it.")
     variables = tuple(column for variable in scope.variables for column in variable.columns)
+    if (read := scope.columns_read(operand)) and read.isdisjoint(variables):
+        variables = tuple(range(len(place.domain.axes)))
     if not name.startswith("arg"):
         return Leaf(nodes.Extremum(operand, label, place, variables, SIGNS[name]))
-    columns = sorted(scope.columns_read(operand).intersection(variables) - place.pinned.keys())
+    columns = sorted(read.intersection(variables) - place.pinned.keys())
     if not columns:
         raise InputError(f"this is the same all over its place, so it has no {name}", "Check the place.")
     found = [Leaf(nodes.Extremum(operand, label, place, variables, SIGNS[name], column)) for column in columns]

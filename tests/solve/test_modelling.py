@@ -83,6 +83,30 @@ SOLVABLE = {
         ["u(0) = 1"],
         "exp(-t) + where(t > 1, 2*exp(1 - t), 0) + where(t > 2, 2*exp(2 - t), 0)",
     ),
+    "a dose each day": posed(
+        {"t": [0, 70]},
+        "u' = delta(mod(t, 24) - 8) - u/10",
+        ["u(0) = 0"],
+        outputs={"one": "u(70)/(exp(-6.2) + exp(-3.8) + exp(-1.4))"},
+    ),
+    "an impulse at each zero": posed(
+        {"t": [0, 10]}, "u' = delta(sin(t) - 0.5)", ["u(0) = 0"], outputs={"one": "u(10)*cos(pi/6)/4"}
+    ),
+    "a row of loads": posed({"x": [0, 4]}, "-u'' = delta(mod(x, 1) - 0.5)", ZERO, outputs={"one": "u(2)/2"}),
+    "point source in the middle of an anisotropic plate": posed(
+        SQUARE,
+        "-div([4*u_x, u_y]) = 8*pi*delta(x)*delta(y)",
+        ["u = -log(x^2/4 + y^2) on boundary"],
+        outputs={"one": "u(1, 0)/log(4)"},
+    ),
+    "the fold of a branch": posed(
+        UNIT,
+        "u'' + c*exp(u) = 0",
+        [*ZERO, "u(0.5) = s"],
+        parameters={"s": [0, 2]},
+        unknowns={"u": {}, "c": {"of": ["s"]}},
+        outputs={"one": "max(c on region)/3.513830719125"},
+    ),
     "a kick": posed(TIME, "2*u'' + 2*u = delta(1 - t)", ["u(0) = 0", "u'(0) = 0"], "where(t > 1, sin(t - 1)/2, 0)"),
     "influence line": posed(
         UNIT,
@@ -192,6 +216,14 @@ def test_closed_forms(name):
         (posed(HALF, "u'' = u", ["u(0) = 1", "u(inf) = 1"]), "inconsistent"),
         (posed(HALF, "u'' + u' = 0", ["u(0) = 1", "u'(inf) = 0"]), "undetermined"),
         (posed(HALF, "u' = -u^2", ["u(0) = 1"], outputs={"endless": "integral(u, x, 0, inf)"}), "inaccurate"),
+        (
+            posed(UNIT, "u' = 1", ["u(0) = 0"], outputs={"pole": "min(log(abs(u - 0.3) + 1e-99) on region)"}),
+            "inaccurate",
+        ),
+        (
+            posed(SQUARE, "-laplace(u) = delta(x - 0.3)*delta(y)", ZERO, outputs={"pole": "max(u on region)"}),
+            "inaccurate",
+        ),
         (BARS | {"conditions": BARS["conditions"][:-1]}, "undetermined"),
         (posed(UNIT, None, ["u = x on boundary"], minimize="integral(u'^2 - 10.5*u^2, x, 0, 1)"), "inconsistent"),
         (STEERED | {"minimize": "-integral(u^2 + w^2, t, 0, 1)"}, "inconsistent"),
@@ -214,6 +246,10 @@ def test_what_has_no_one_answer_is_not_solved(pde, verdict):
         (posed(UNIT, "u' = a", ["u(0) = 1"], parameters={"a": [0, "inf"]}), "cannot be infinite"),
         (posed(UNIT, "u'' = delta(x)", ZERO), "on its edge"),
         (posed(UNIT, "u'' = delta(x - 2)", ZERO), "outside the region"),
+        (posed(TIME, "u' = delta(mod(t, 2))", ["u(0) = 0"]), "does not pass smoothly through zero"),
+        (posed(TIME, "u' = delta((t - 1)^3)", ["u(0) = 0"]), "does not pass smoothly through zero"),
+        (posed(TIME, "u' = delta(cos(100*t))", ["u(0) = 0"]), "64 places at most"),
+        (posed(SQUARE, "laplace(u) = delta(mod(x + y, 1) - 0.5)", ZERO), "may jump only"),
         (posed(UNIT, "u'' = delta(x - 0.5)^2", ZERO), "only be multiplied"),
         (posed(UNIT, "u'' = diff(delta(x - 0.5), x)", ZERO), "derivative of a delta"),
         (posed(UNIT, "u'' = u'*delta(x - 0.5)", ZERO), "jumps there"),

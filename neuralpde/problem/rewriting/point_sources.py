@@ -24,6 +24,7 @@ from neuralpde.language.nodes import DiracDelta, Jet, Leaf
 from neuralpde.language.nonlocal_values import jet_of
 from neuralpde.problem.places import Places, Site, plane_of
 from neuralpde.problem.rewriting import jumps
+from neuralpde.problem.rewriting.simple_zeros import simple_zeros
 from neuralpde.problem.statements import Statement
 
 _ROUGH = (sympy.Piecewise, sympy.Abs, sympy.Max, sympy.Min, sympy.sign, sympy.floor, nodes.Interpolate)
@@ -72,7 +73,8 @@ class PointSources:
         residual = algebra.rewrite(statement.residual, dict.fromkeys(deltas, ZERO).get)
         require_no_delta(residual if statement.kind == "equation" else statement.residual)
         steps, cancelled = [], []
-        for source in _sources(statement.residual, deltas):
+        written = _sources(statement.residual, deltas)
+        for source in (each for whole in written for each in self._at_each_zero(whole)):
             read = [self.scope.columns_read(level) for level in source.levels]
             if any(self.places.domain.axes[column].periodic for each in read for column in each):
                 raise InputError("a delta function along a periodic variable is not supported", _SMOOTH_IT)
@@ -83,6 +85,21 @@ class PointSources:
             else:
                 self._subtract_ramp(statement, residual, source)
         return add(residual, *steps), add(ZERO, *cancelled)
+
+    def _at_each_zero(self, source: Source) -> Iterator[Source]:
+        """δ(φ(x)) = Σ δ(x - xᵢ) / |φ'(xᵢ)|, over the zeros of a known function of one variable."""
+        level, *others = source.levels
+        match nodes.leaves(level, object):
+            case [nodes.Coordinate(int(column)) as variable] if not others and not plane_of(level):
+                if not (zeros := simple_zeros(level, column, self.places.domain)):
+                    raise _not_inside()
+                for at, slope in zeros:
+                    yield Source((Leaf(variable) - number(at),), source.strength / number(abs(slope)))
+            case _ if any(jumps.switch_levels(each) for each in source.levels):
+                cause = "the argument of a delta function may jump only if it has one variable and nothing else unknown"
+                raise InputError(cause, "Write a term for each place.")
+            case _:
+                yield source
 
     def _as_slope_of_step(self, residual: sympy.Expr, source: Source) -> sympy.Expr:
         """δ(φ) = Σ φᵢ ∂ᵢH(φ) / Σ φᵢ²."""
@@ -139,7 +156,7 @@ class PointSources:
         shape = sympy.log(squared / number(self._typical(squared))) if len(columns) == 2 else -1 / sympy.sqrt(squared)
         height = divide(calculus.move(strength, position), number(-4 * math.pi * sign) * sympy.sqrt(determinant))
         self._add(component, height, shape)
-        return add(*(multiply(-each, height, jet_of(shape, jet)) for jet, each in frozen.items()))
+        return add(*(multiply(-each, jet_of(multiply(height, shape), jet)) for jet, each in frozen.items()))
 
     def _position(self, source: Source) -> tuple[dict[int, sympy.Expr], sympy.Expr]:
         """Return the point at which several levels vanish, and the strength of the delta function of that point."""
