@@ -134,3 +134,17 @@ def test_a_resumed_run_equals_an_unbroken_one(tmp_path):
 def test_what_modes_cannot_do_is_refused_by_name(equations, conditions, more, words):
     with pytest.raises(InputError, match=words):
         solved(XY, equations, conditions, fit=modes(3), **more)
+
+
+def test_modes_on_a_half_line_have_their_amplitude():
+    # The hydrogen atom. Far out, r² would magnify any error of a mode without bound.
+    pde = {
+        "domain": {"r": [0, "inf"]},
+        "coordinates": "spherical",
+        "fit": {"E": {"guess": -0.6, "modes": 2}},
+        "equations": ["-laplace(u)/2 - u/r = E*u"],
+        "conditions": ["u(inf) = 0", "integral(u^2 on region) = 1"],
+        "outputs": {"first": "pi*u(0)^2", "second": "8*pi*mode(u(0), 2)^2"},
+    }
+    result = neuralpde.train(neuralpde.build({"pde": pde, "stop": {"error": 1e-6}}), None)
+    assert (result.verdict, result.outputs) == ("solved", pytest.approx({"first": 1, "second": 1}, rel=1e-4))

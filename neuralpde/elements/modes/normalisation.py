@@ -9,6 +9,7 @@ from jaxtyping import Float
 
 from neuralpde.accuracy.assessment import Assessment, Fault
 from neuralpde.accuracy.eigenspaces import sampled
+from neuralpde.accuracy.far_tails import settled
 from neuralpde.accuracy.norms import Gap, graded_grid, worst_of
 from neuralpde.arrays import Array
 from neuralpde.elements.modes.homogeneous import normalisation_of
@@ -47,7 +48,8 @@ def normalised(found: Assessment, eigenspaces: list[list[int]], scales: Scales) 
     pairs = [pair for each in groups for pair in combinations(each, 2)]
     sums = [mixing[:, first] + mixing[:, second] for first, second in pairs]
     every = mixing @ np.sqrt(np.arange(1, count + 1))
-    shares = _shares_met(solution, term, np.column_stack([every, -2 * every, 3 * every, mixing, *sums]), tolerance)
+    trials = np.column_stack([every, -2 * every, 3 * every, mixing, *sums])
+    shares, quadrature = _shares_met(solution, found.improved, term, trials, tolerance)
     factor, own, of_sums = shares[1] / shares[0], shares[3 : 3 + count], shares[3 + count :]
     power = np.log2(abs(factor))
     if not abs(np.log(shares[2] / shares[0]) / np.log(3) - power) < _SAME_POWER * power:
@@ -66,28 +68,36 @@ def normalised(found: Assessment, eigenspaces: list[list[int]], scales: Scales) 
     # A value at one point is less accurate than the mode as a whole, and its error scales all of it.
     corrections = np.ones(count)
     if not calculus.every_node(term.residual, (nodes.Integral, nodes.PlaceIntegral)):
-        corrections = np.where(is_seen, _amplitudes(_shares_met(found.improved, term, mixing, tolerance), factor), 1)
+        improved_shares, _ = _shares_met(found.improved, solution, term, mixing, tolerance)
+        corrections = np.where(is_seen, _amplitudes(improved_shares, factor), 1)
+    scale_error = np.abs(corrections - 1).max() + quadrature / power
     unseen = ", ".join(map(str, np.flatnonzero(~is_seen) + 1))
     note = f"'{term.text}' cannot hold for these modes, which have the size of the others instead: {unseen}."
     return replace(
         found,
         solution=_mixed(solution, mixing),
         improved=_mixed(found.improved, mixing * corrections),
-        gaps={name: Gap(*np.hypot(each, np.abs(corrections - 1).max())) for name, each in found.gaps.items()},
+        gaps={name: Gap(*np.hypot(each, scale_error)) for name, each in found.gaps.items()},
         notes=(*found.notes, *[note] * bool(unseen)),
     )
 
 
-def _shares_met(solution: Solution, term: Term, mixing: Mixing, tolerance: float) -> Float[Array, " mixtures"]:
-    """Return how much of the condition each mixture meets: 0 for no mode at all, and 1 where it holds."""
-    modes, point = cast(Modes, solution.field), scatter(term.place, 1)
-    fields = [modes.mixed(each[:, None]) for each in (*mixing.T, 0 * mixing[:, 0])]
-    layout = Layout.of(modes, solution.problem.domain)
+def _shares_met(
+    solution: Solution, other: Solution, term: Term, mixing: Mixing, tolerance: float
+) -> tuple[Float[Array, " mixtures"], float]:
+    """Return how much of the condition each mixture meets: 0 for no mode at all, and 1 where it holds.
+
+    Also return the relative error that quadrature leaves in the first. The `other` solution shows what is only noise.
+    """
+    point, layout = scatter(term.place, 1), Layout.of(solution.field, solution.problem.domain)
+    pairs = ([_mixed(own, each[:, None]) for own in (solution, other)] for each in (*mixing.T, 0 * mixing[:, 0]))
+    fields = [settled(each)[0].field for each in pairs]
     integrator = Integrator(fields, [solution.constants] * len(fields), layout, tolerance, most_nodes=_MOST_NODES)
     target, rest = term.residual.as_independent(*term.residual.free_symbols, as_Add=True)
     # The number on the other side is kept apart, or rounding would lose a small response beside it.
-    *responses, at_zero = integrator.evaluate(rest, Scope(point.coordinates, point.normals, {})).values[:, 0]
-    return (at_zero - np.array(responses)) / (float(target) + at_zero)
+    values, errors = integrator.evaluate(rest, Scope(point.coordinates, point.normals, {}))
+    responses, at_zero = values[:-1, 0], values[-1, 0]
+    return (at_zero - responses) / (float(target) + at_zero), float(errors[0] / abs(at_zero - responses[0]))
 
 
 def _amplitudes(shares: Array, factor: float) -> Array:
