@@ -8,7 +8,7 @@ import numpy as np
 from neuralpde.forms.solution import Solution
 from neuralpde.runs.plots.common import finite_range
 from neuralpde.runs.plots.views import true_aspect
-from neuralpde.runs.slices import Slice, parts_of
+from neuralpde.runs.slices import Slice, fields_of
 
 _MOST_PARTS = 4
 _OUTSIDE = 65535
@@ -22,7 +22,7 @@ def animate(solution: Solution) -> dict[str, Any] | None:
     space = domain.space[:2]
     film = Slice(problem, (domain.time, *space), (41, 201) if len(space) == 1 else (17, 41, 41), {})
     parts = []
-    for part in parts_of(problem)[:_MOST_PARTS]:
+    for part in fields_of(problem)[:_MOST_PARTS]:
         values = film.values(solution, part.value)
         lower, upper = finite_range(values)
         with np.errstate(all="ignore"):

@@ -135,7 +135,19 @@ def illustrate(run: Run, config: Config, outcome: Outcome, metrics: Metrics) -> 
 
 def _remove_pictures(run: Run) -> None:
     """Remove what shows an earlier result of the run."""
-    names = ("solution", "modes", "outside", "flow", "layers", "error", "estimate", "final_time", "data", "history")
+    names = (
+        "solution",
+        "curves",
+        "modes",
+        "outside",
+        "flow",
+        "layers",
+        "error",
+        "estimate",
+        "final_time",
+        "data",
+        "history",
+    )
     asked = (run.path / folder.PLOTS).glob(f"{folder.ASKED_PLOT}*.png")
     for path in (run.path / folder.REPORT, *asked, *(run.path / folder.PLOTS / f"{name}.png" for name in names)):
         path.unlink(missing_ok=True)

@@ -26,6 +26,7 @@ def write_report(
         meaning=MEANINGS[metrics["verdict"]],
         numbers=constants_and_outputs(metrics),
         axes=config.problem.domain.axes,
+        pde=config.document["pde"],
         formulas=typeset_problem(config),
         pictures={name: base64.b64encode(png).decode() for name, png in pictures.items()},
         film=plain(animate(solution)),

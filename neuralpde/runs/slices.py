@@ -11,6 +11,7 @@ import sympy
 from neuralpde.arrays import Array
 from neuralpde.forms.solution import Solution
 from neuralpde.geometry.domain import Domain
+from neuralpde.language import nodes
 from neuralpde.problem.model import Part, Problem
 
 
@@ -73,6 +74,23 @@ class Slice:
 
 def parts_of(problem: Problem) -> list[Part]:
     return [part for unknown in problem.unknowns for part in unknown.parts]
+
+
+def curves_of(problem: Problem) -> dict[Part, int]:
+    """Return the parts that have only one of several columns, such as a control in time, and that column."""
+    found = {}
+    for part in parts_of(problem):
+        owns = {problem.components[jet.component].of for jet in nodes.leaves(part.value, nodes.Jet)}
+        match list(owns):
+            case [(int(column),)]:
+                found[part] = column
+    return found
+
+
+def fields_of(problem: Problem) -> list[Part]:
+    """Return the parts that are worth a map: those that are no curves, unless all are."""
+    curves = curves_of(problem)
+    return [part for part in parts_of(problem) if part not in curves] or list(curves)
 
 
 def leading_columns(domain: Domain) -> Sequence[int]:

@@ -11,6 +11,14 @@ from neuralpde.errors import InputError
 from neuralpde.language.syntax import Node, parse
 from neuralpde.problem.model import Config
 
+_GROUPS = {
+    "Minimize": "minimize",
+    "Equations": "equations",
+    "Conditions": "conditions",
+    "With": "define",
+    "Outputs": "outputs",
+    "Exact solution": "exact",
+}
 _SIGNS = {"-": "−", "*": "⋅", "@": "⋅", "<=": "≤", ">=": "≥", "!=": "≠"}
 _FENCES = {"abs": "||", "norm": "‖‖"}
 _OPERATORS = {"laplace": "∇²", "grad": "∇", "div": "∇⋅", "curl": "∇×", "dn": "∂ₙ", "sum": "∑", "prod": "∏"}
@@ -25,8 +33,7 @@ _GREEK = {
 def typeset_problem(config: Config) -> dict[str, list[Markup]]:
     """Return the formulas of a problem as its file gives them, under their headings."""
     pde = config.document["pde"]
-    groups = {"Equations": "equations", "Conditions": "conditions", "With": "define", "Exact solution": "exact"}
-    return {heading: [typeset(line) for line in _lines(pde[key])] for heading, key in groups.items() if pde.get(key)}
+    return {heading: [typeset(line) for line in _lines(pde[key])] for heading, key in _GROUPS.items() if pde.get(key)}
 
 
 def typeset(text: str) -> Markup:
@@ -66,7 +73,7 @@ def _bare(node: Node) -> Markup:
 
 def _name(text: str) -> Markup:
     stem = text.rstrip("'")
-    base, _, subscript = stem.partition("_")
+    base, subscript = stem.split("_") if stem.count("_") == 1 else (stem, "")
     name = _tag("mi", _GREEK.get(base, base))
     if subscript:
         letters = [_GREEK[subscript]] if subscript in _GREEK else subscript
@@ -102,12 +109,18 @@ def _call(name: str, arguments: tuple[Node, ...]) -> Markup:
             return _fenced(_FENCES[name], arguments)
         case _, [] if name in _OPERATORS:
             return _tag("mrow", _tag("mtext", _OPERATORS[name]), operand)
+        case "diff", [variable]:
+            return _tag("mrow", _tag("msub", _tag("mi", "∂"), variable), operand)
         case "caputo", [variable, order]:
             return _tag("mrow", _tag("msubsup", _tag("mi", "D"), variable, order), operand)
         case "integral", [variable, lower, upper]:
             return _tag(
                 "mrow", _tag("msubsup", _tag("mo", "∫"), lower, upper), operand, _tag("mtext", "\u2009d"), variable
             )
+        case "integral", [] if arguments[0].kind == "on":
+            body, *place = arguments[0].parts
+            under = _word("where").join(_math(each) for each in place if each)
+            return _tag("mrow", _tag("msub", _tag("mo", "∫"), _tag("mrow", under)), _fenced("()", [body]))
     return _tag("mrow", _name(name), _fenced("()", arguments))
 
 
@@ -117,7 +130,7 @@ def _math(node: Node) -> Markup:
         case "number":
             return _number(words[0])
         case "name":
-            return _name(words[0])
+            return _tag("mi", "∞") if words[0] == "inf" else _name(words[0])
         case "call":
             return _call(words[0], parts)
         case "product":

@@ -39,6 +39,12 @@ def test_each_problem_gets_its_plots_and_a_report_that_holds_them(tmp_path, text
     assert all(link.startswith("data:") for link in re.findall(r'(?:src|href)="([^"]*)', page))
 
 
+def test_the_report_of_a_half_line_states_the_users_problem(tmp_path):
+    text = "pde: {domain: {t: [0, inf]}, unknowns: [u, w], equations: [u' = w], conditions: [u(0) = 1]"
+    page = (run(tmp_path, text + ', minimize: "integral(u^2 + w^2, t, 0, inf)"}') / "report.html").read_text("utf-8")
+    assert "t ∈ [0, ∞]" in page and "Minimize" in page
+
+
 def test_a_hole_is_left_blank(tmp_path):
     pixels = np.asarray(Image.open(run(tmp_path, RING) / "plots" / "solution.png").convert("RGB")).astype(int)
     coloured = np.ptp(pixels, axis=2) > 30
@@ -65,6 +71,7 @@ def test_the_animation_holds_the_solution(tmp_path):
         ("dn(u) = 0 on boundary where 0 < x <= 1 and not y > 1", "∂ₙu=0onboundarywhere0<x≤1andnoty>1"),
         ("caputo(u, t, 0.5) = integral(u(s), s, 0, t)", "Dt0.5u=∫0t(u(s))ds"),
         ("sum(x[1::2]) + abs(sqrt(x[1]))^2", "∑(x1::2)+|x1|2"),
+        ("integral(diff(u, x) on hole where y > 0) = u(inf)", "∫holewherey>0(∂xu)=u(∞)"),
         ("<b>no formula</b>", "<b>noformula</b>"),
     ],
 )

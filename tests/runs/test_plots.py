@@ -12,10 +12,12 @@ from neuralpde.errors import InputError
 from neuralpde.forms.solution import Solution
 from neuralpde.runs.plots import fields, lines
 from neuralpde.runs.plots.charts import BLUE, Chart, Curve, draw_charts
+from neuralpde.runs.plots.colours import span
+from neuralpde.runs.plots.common import number_label
 from neuralpde.runs.plots.layers import layer_charts
 from neuralpde.runs.plots.solids import outside
 from neuralpde.runs.plots.views import views
-from neuralpde.runs.slices import parts_of
+from neuralpde.runs.slices import curves_of, fields_of, parts_of
 from tests.accuracy.test_extrema import DRUM, HOLE
 from tests.cli.test_manual import blocks
 from tests.problem.support import HEAT, ODE, PLANE, build
@@ -50,6 +52,38 @@ def test_a_map_covers_its_region_up_to_the_edges(shape, area):
 def test_a_surface_is_closed_and_faces_outwards():
     view = outside(drawn(PLANE, **DRUM), {})
     assert np.linalg.det(view.points[view.triangles]).sum() / 6 == pytest.approx(np.pi, rel=3e-3)
+
+
+def test_a_shock_is_drawn_with_smaller_triangles():
+    solution = drawn(HEAT, lambda t, x: 1.0 * (x > 0.2 + 0.37 * t))
+    solution.field.norm, u = "L1", parts_of(solution.problem)[0].value
+    (coarse,) = views(solution)
+
+    def areas(view):
+        every = np.abs(np.linalg.det(np.diff(view.points[view.triangles], axis=1))) / 2
+        return every.sum(), every[np.ptp(view.values(solution, u)[view.triangles], axis=1) > 0].sum()
+
+    (_, blurred), (whole, still_blurred) = areas(coarse), areas(coarse.sharpened(solution, [u]))
+    assert whole == pytest.approx(1) and still_blurred < blurred / 3
+
+
+def test_colours_leave_out_a_singular_corner_but_not_a_smooth_peak():
+    (view,) = views(drawn(PLANE))
+    radii = np.hypot(*view.points.T) + 1e-6
+    assert span([view], [radii**-0.4], without_spikes=True) == pytest.approx((2**-0.2, 0.05**-0.4), rel=0.05)
+    assert span([view], [np.exp(-10 * radii**2)], without_spikes=True)[1] == pytest.approx(1)
+
+
+def test_an_unknown_of_one_variable_is_a_curve():
+    unknowns = {"u": {}, "w": {"of": ["t"]}}
+    problem = build(HEAT, unknowns=unknowns, equations=["u_t = u_xx + w", "w = t"])
+    assert {part.label: column for part, column in curves_of(problem).items()} == {"w": 0}
+    assert [part.label for part in fields_of(problem)] == ["u"]
+
+
+def test_the_labels_of_a_scale_share_a_notation():
+    assert [number_label(each, 1.2e-4) for each in (-6e-5, 1e-21, 1.2e-4)] == ["−6e−5", "0", "1.2e−4"]
+    assert [number_label(each, 115.2) for each in (0.1 + 0.2, 100.0)] == ["0.3", "100"]
 
 
 def test_a_thin_layer_is_drawn_at_its_own_scale():

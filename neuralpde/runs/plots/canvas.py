@@ -15,10 +15,22 @@ from matplotlib.axis import Axis
 from matplotlib.backend_bases import RendererBase
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, MaxNLocator
+from matplotlib.ticker import MaxNLocator
 
 from neuralpde.arrays import Array
-from neuralpde.runs.plots.common import ABOVE, BELOW, DPI, HEADER, LEFT, RIGHT, columns_for, decade_label, short
+from neuralpde.runs.plots.common import (
+    ABOVE,
+    BELOW,
+    DPI,
+    HEADER,
+    LEFT,
+    RIGHT,
+    ROUND_STEPS,
+    columns_for,
+    decade_label,
+    number_label,
+    short,
+)
 
 _STYLE = {
     "text.parse_math": False,
@@ -86,17 +98,27 @@ class Sheet:
     def nth_panel(self, index: int, title: str = "", across: str = "", up: str = "") -> Axes:
         return self.panel(*divmod(index, self.columns), title, across, up)
 
-    def colour_bar(self, axes: Axes, image: matplotlib.cm.ScalarMappable, decades: bool = False) -> None:
+    def colour_bar(
+        self,
+        axes: Axes,
+        image: matplotlib.cm.ScalarMappable,
+        decades: bool = False,
+        beyond: tuple[float | None, float | None] = (None, None),
+    ) -> None:
+        """Draw a bar beside a panel. Where values go `beyond` an end, that end is a tip, with the furthest of them."""
         place, wide = axes.get_position(original=True), self.figure.get_figwidth()
-        bar = self.figure.colorbar(
-            image, self.figure.add_axes((place.x1 + 0.1 / wide, place.y0, 0.13 / wide, place.height))
-        )
+        room = self.figure.add_axes((place.x1 + 0.1 / wide, place.y0, 0.13 / wide, place.height))
+        tips = ("neither", "min", "max", "both")[(beyond[0] is not None) + 2 * (beyond[1] is not None)]
+        bar = self.figure.colorbar(image, room, extend=tips)
+        for value, height, anchor in zip(beyond, (-0.08, 1.07), ("top", "bottom"), strict=True):
+            if value is not None:
+                room.text(0, height, f"to {number_label(value, abs(value), 3)}", va=anchor, transform=room.transAxes)
         if decades:
             label_decades(bar.ax.yaxis)
         else:
-            bar.ax.yaxis.set(
-                major_locator=MaxNLocator(5), major_formatter=FuncFormatter(lambda value, _: f"{value:.6g}")
-            )
+            largest = max(abs(each) for each in image.get_clim())
+            bar.ax.yaxis.set_major_locator(MaxNLocator(6, steps=ROUND_STEPS))
+            bar.ax.yaxis.set_major_formatter(lambda value, _: number_label(value, largest))
 
     def png(self) -> bytes:
         buffer = io.BytesIO()

@@ -15,7 +15,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from neuralpde.arrays import Array
 from neuralpde.runs.plots import common
-from neuralpde.runs.plots.common import decade_label, finite_range, short
+from neuralpde.runs.plots.common import ROUND_STEPS, decade_label, finite_range, number_label, short
 
 COLOURS = "#1f77b4", "#ff7f0e", "#2ca02c", "#d62728", "#9467bd", "#8c564b", "#e377c2", "#7f7f7f", "#bcbd22", "#17becf"
 BLUE, ORANGE, RED, GREY = COLOURS[0], COLOURS[1], COLOURS[3], "#cccccc"
@@ -31,7 +31,6 @@ _TICK, _GAP, _DOT, _SWATCH, _ROW = 5, 4, 2.5, 24, 16
 _FINER = 2
 # The share of its range that an axis leaves free at each end, and the most intervals between its ticks.
 _MARGIN, _INTERVALS = 0.04, 6
-_ROUND_STEPS = 1, 2, 2.5, 5, 10
 
 
 @dataclass(frozen=True)
@@ -93,7 +92,7 @@ class _Scale:
         least = max((self.upper - self.lower) / _INTERVALS, 1e-300)
         whole = whole and math.floor(self.upper) > math.ceil(self.lower)
         unit = max(10.0 ** math.floor(math.log10(least)), float(whole))
-        step = next(each * unit for each in _ROUND_STEPS if each * unit >= least and not (whole and each * unit % 1))
+        step = next(each * unit for each in ROUND_STEPS if each * unit >= least and not (whole and each * unit % 1))
         return [step * each for each in range(math.ceil(self.lower / step), math.floor(self.upper / step) + 1)]
 
 
@@ -189,7 +188,7 @@ def _draw_legend(
 def _labelled(ticks: Sequence[float]) -> Iterator[tuple[float, str]]:
     """Yield each tick with its text, which has as many digits as it takes to tell it from the next."""
     more = math.log10(np.abs(ticks).max() / (ticks[1] - ticks[0])) if len(ticks) > 1 else 0
-    yield from ((each, f"{each + 0.0:.{max(5, int(more) + 3)}g}".replace("-", "−", each < 0)) for each in ticks)
+    yield from ((each, number_label(each, np.abs(ticks).max(), max(5, int(more) + 3))) for each in ticks)
 
 
 @cache

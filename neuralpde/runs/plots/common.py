@@ -11,7 +11,12 @@ DPI = 100
 LEFT, RIGHT, BELOW, ABOVE, HEADER = 0.85, 0.25, 0.55, 0.35, 0.3
 """The margins of a panel, and the room for a picture's title, in inches."""
 
+ROUND_STEPS = 1, 2, 2.5, 5, 10
+"""The distance between two ticks is one of these times a power of ten."""
+
 _MOST_MARKS = 3000
+# A scale whose largest value lies between these is labelled without powers of ten.
+_PLAIN = 1e-3, 1e5
 
 
 def short(text: str, length: int = 60) -> str:
@@ -33,6 +38,16 @@ def decades(values: ArrayLike) -> Array:
 
 def decade_label(power: float) -> str:
     return f"1e{power:.0f}" if power == round(power) else f"{10.0**power:.3g}"
+
+
+def number_label(value: float, largest: float, digits: int = 6) -> str:
+    """Write a number in the notation that suits the largest on its scale."""
+    if abs(value) <= largest * 10.0**-digits:
+        return "0"
+    if _PLAIN[0] <= largest < _PLAIN[1]:
+        return np.format_float_positional(value, digits, fractional=False, trim="-").replace("-", "−")
+    mantissa, power = f"{value:.{digits - 1}e}".split("e")
+    return f"{mantissa.rstrip('0').rstrip('.')}e{int(power)}".replace("-", "−")
 
 
 def finite_range(values: Array) -> tuple[float, float]:

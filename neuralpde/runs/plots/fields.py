@@ -3,9 +3,10 @@
 Maps are imported only when they are needed, because they import Matplotlib.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 
+import numpy as np
 import sympy
 
 from neuralpde.arrays import Array
@@ -15,7 +16,8 @@ from neuralpde.language.modes import in_mode
 from neuralpde.problem.model import Plot, Problem
 from neuralpde.runs.plots import lines
 from neuralpde.runs.plots.charts import BLUE, RED, Chart, Curve, draw_charts
-from neuralpde.runs.plots.common import decades
+from neuralpde.runs.plots.colours import may_spike, span
+from neuralpde.runs.plots.common import decades, finite_range
 from neuralpde.runs.plots.views import MAP_POINTS, SMALL_MAP_POINTS, View, views
 from neuralpde.runs.slices import parts_of
 
@@ -30,19 +32,20 @@ def draw_fields(
     fields: Mapping[str, Sequence[Array]],
     errors: bool = False,
     paths: Sequence[tuple[Array, Array]] = (),
+    spiky: Collection[str] = (),
 ) -> bytes:
     """Draw each labelled quantity, given on each slice. `errors` are drawn by magnitude, on a logarithmic scale.
 
-    `paths` are curves to draw over each map.
+    `paths` are curves to draw over each map. The colours of the `spiky` quantities leave out their spikes.
     """
     if len(slices[0].columns) == 1:
         return draw_charts(title, [_chart(label, slices[0], values[0], errors) for label, values in fields.items()])
     from neuralpde.runs.plots.maps import Map, draw_maps
 
     maps = [
-        Map(_captioned(label, view), view, values, paths=paths)
+        Map(_captioned(label, view), view, values, own, paths=paths)
         for label, on_each in fields.items()
-        for view, values in zip(slices, on_each, strict=True)
+        for view, values, own in zip(slices, on_each, _spans(slices, on_each, label in spiky), strict=True)
     ]
     return draw_maps(title, maps, len(slices), errors)
 
@@ -57,11 +60,9 @@ def draw_plot(title: str, solution: Solution, plot: Plot) -> bytes:
         return _draw_outside(title, solution, [plot])
     slices = views(solution, plot.held)
     if plot.style is None:
-        return draw_fields(
-            title,
-            slices,
-            {label: [each.values(solution, part) for each in slices] for label, part in plot.shown.items()},
-        )
+        slices = [each.sharpened(solution, list(plot.shown.values())) for each in slices]
+        computed = {label: [each.values(solution, part) for each in slices] for label, part in plot.shown.items()}
+        return draw_fields(title, slices, computed, spiky=[label for label in computed if may_spike(plot.shown[label])])
     return _draw_on_slices(title, solution, [plot], slices, len(slices))
 
 
@@ -113,12 +114,12 @@ def _draw_on_slices(
 ) -> bytes:
     from neuralpde.runs.plots.maps import Map, draw_maps
 
-    maps = [
-        Map(_captioned(label, view), view, view.values(solution, part), plot, solution)
-        for plot in plots
-        for label, part in plot.shown.items()
-        for view in slices
-    ]
+    maps = []
+    for plot in plots:
+        for label, part in plot.shown.items():
+            on_each = [view.values(solution, part) for view in slices]
+            for view, values, own in zip(slices, on_each, _spans(slices, on_each, may_spike(part)), strict=True):
+                maps.append(Map(_captioned(label, view), view, values, own, plot, solution))
     return draw_maps(title, maps, per_row)
 
 
@@ -126,12 +127,21 @@ def _draw_outside(title: str, solution: Solution, plots: Sequence[Plot]) -> byte
     from neuralpde.runs.plots.maps import Map
     from neuralpde.runs.plots.solids import draw_solids, inner_values, outside
 
-    view = outside(solution, plots[0].held)
-    shown = [(plot, label, part) for plot in plots for label, part in plot.shown.items()]
-    maps = [
-        Map(_captioned(label, view), view, view.values(solution, part), plot, solution) for plot, label, part in shown
-    ]
-    return draw_solids(title, maps, [inner_values(solution, view, part) for _, _, part in shown])
+    view, maps = outside(solution, plots[0].held), []
+    for plot in plots:
+        for label, part in plot.shown.items():
+            values, inner = view.values(solution, part), inner_values(solution, view, part)
+            own = finite_range(np.append(inner, span([view], [values], True) if may_spike(part) else values))
+            maps.append(Map(_captioned(label, view), view, values, own, plot, solution))
+    return draw_solids(title, maps)
+
+
+def _spans(slices: Sequence[View], values: Sequence[Array], without_spikes: bool) -> list[tuple[float, float]]:
+    """Slices through one part share their colours. Those at other times or parameters may differ by decades."""
+    first, last = slices[0].slice.held, slices[-1].slice.held
+    if all(first[column] == last[column] or column in slices[0].problem.domain.space for column in first):
+        return [span(slices, values, without_spikes)] * len(slices)
+    return [span([view], [own], without_spikes) for view, own in zip(slices, values, strict=True)]
 
 
 def _chart(label: str, view: View, values: Array, errors: bool) -> Chart:

@@ -2,7 +2,6 @@
 
 from neuralpde.arrays import Array
 from neuralpde.forms.solution import Solution
-from neuralpde.problem.model import Part, Problem
 from neuralpde.runs.slices import Slice
 
 _POINTS = 801
@@ -16,8 +15,3 @@ def front_paths(solution: Solution) -> list[tuple[Array, Array]]:
     line = Slice(problem, (problem.domain.time,), (_POINTS,), {})
     ends = dict.fromkeys(end for term in problem.moving for end in term.between or () if not end.is_number)
     return [(line.ticks[0], line.values(solution, each)) for each in ends]
-
-
-def is_front(problem: Problem, part: Part) -> bool:
-    """Whether a part is the place of a front, which its path shows better than a map of it would."""
-    return any(part.value in (term.between or ()) for term in problem.moving)

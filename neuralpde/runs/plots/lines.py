@@ -1,6 +1,6 @@
 """Plots of curves and points: the final time, profiles along a line, and measurements."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -21,10 +21,22 @@ def draw_final_time(title: str, solution: Solution, parts: Sequence[Part]) -> by
     assert domain.time is not None
     line = View.of(solution, domain.space[:1], [CURVE_POINTS], {domain.time: domain.axes[domain.time].limits[1]})
     for part in parts:
-        curves = [Curve(line.ticks[0], line.values(solution, part.value), "computed" * (part.exact is not None), BLUE)]
+        values = line.values(solution, part.value)
+        curves = [Curve(line.ticks[0], values, "computed" * (part.exact is not None), BLUE)]
         if part.exact is not None:
-            curves.insert(0, Curve(line.ticks[0], line.values(solution, part.exact), "exact", GREY, width=6))
+            # A closed form goes on where its unknown does not live.
+            exact = np.where(np.isnan(values), np.nan, line.values(solution, part.exact))
+            curves.insert(0, Curve(line.ticks[0], exact, "exact", GREY, width=6))
         charts.append(Chart(f"{part.label} at {line.slice.caption}", line.slice.names[0], curves))
+    return draw_charts(title, charts)
+
+
+def draw_curves(title: str, solution: Solution, parts: Mapping[Part, int]) -> bytes:
+    """Draw each part against the one column that it has."""
+    charts = []
+    for part, column in parts.items():
+        line = View.of(solution, [column], [CURVE_POINTS], {})
+        charts.append(Chart(part.label, line.slice.names[0], [Curve(line.ticks[0], line.values(solution, part.value))]))
     return draw_charts(title, charts)
 
 

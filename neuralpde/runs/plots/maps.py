@@ -30,14 +30,25 @@ _DEFORMATION = 0.08
 
 @dataclass(frozen=True)
 class Map:
-    """`values` at the points of a view. `plot` may add a vector, taken from the `solution`. `paths` lie on top."""
+    """`values` at the points of a view, in colours over a `span`.
+
+    `plot` may add a vector, taken from the `solution`. `paths` lie on top.
+    """
 
     title: str
     view: View
     values: Float[Array, " points"]
+    span: tuple[float, float]
     plot: Plot | None = None
     solution: Solution | None = field(default=None, repr=False)
     paths: Sequence[tuple[Array, Array]] = ()
+
+    @property
+    def beyond(self) -> tuple[float | None, float | None]:
+        """The least and the greatest value, each if the colours do not reach it."""
+        finite = self.values[np.isfinite(self.values)]
+        least, greatest = finite.min(initial=self.span[0]), finite.max(initial=self.span[1])
+        return least if least < self.span[0] else None, greatest if greatest > self.span[1] else None
 
 
 def draw_maps(title: str, maps: Sequence[Map], per_row: int = 1, errors: bool = False) -> bytes:
@@ -95,7 +106,7 @@ def deformed(view: View, solution: Solution, plot: Plot) -> tuple[Float[Array, "
 
 def _draw_map(sheet: Sheet, axes: Axes, shown: Map, errors: bool) -> None:
     view, domain, values = shown.view, shown.view.problem.domain, shown.values
-    lower, upper = error_limits(decades(values)) if errors else finite_range(values)
+    lower, upper = error_limits(decades(shown.span)) if errors else shown.span
     if errors:
         # An error of exactly zero has no logarithm, but is no hole in the region.
         values = np.where(values == 0, lower, decades(values))
@@ -119,7 +130,7 @@ def _draw_map(sheet: Sheet, axes: Axes, shown: Map, errors: bool) -> None:
     for path in shown.paths:
         axes.plot(*path, color="C3", linewidth=1.5)
     axes.set(xlim=limits[:, 0], ylim=limits[:, 1], aspect="equal" if true_aspect(domain, view.columns) else "auto")
-    sheet.colour_bar(axes, colours, decades=errors)
+    sheet.colour_bar(axes, colours, decades=errors, beyond=shown.beyond)
 
 
 def _draw_flow(axes: Axes, view: View, solution: Solution, plot: Plot) -> None:

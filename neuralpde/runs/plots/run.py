@@ -1,6 +1,7 @@
 """Choose and draw the plots of a run."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
 
 import numpy as np
 import sympy
@@ -13,11 +14,11 @@ from neuralpde.runs.history import Step
 from neuralpde.runs.plots import fields, lines
 from neuralpde.runs.plots.charts import draw_charts
 from neuralpde.runs.plots.common import finite_range
-from neuralpde.runs.plots.fronts import front_paths, is_front
+from neuralpde.runs.plots.fronts import front_paths
 from neuralpde.runs.plots.history import draw_history
 from neuralpde.runs.plots.layers import layer_charts
 from neuralpde.runs.plots.views import View, views
-from neuralpde.runs.slices import parts_of
+from neuralpde.runs.slices import curves_of, fields_of, parts_of
 
 _MOST_PANELS = 8
 
@@ -27,17 +28,20 @@ Pictures = Iterator[tuple[str, bytes]]
 def draw_run(outcome: Outcome, history: Sequence[Step], title: str) -> dict[str, bytes]:
     """Return each plot that suits the run, by name."""
     solution, problem = outcome.solution, outcome.solution.problem
-    parts = [each for each in parts_of(problem) if not is_front(problem, each)][:_MOST_PANELS]
-    slices = views(solution)
+    parts = fields_of(problem)[:_MOST_PANELS]
     with np.errstate(all="ignore"):
+        slices = [view.sharpened(solution, [part.value for part in parts]) for view in views(solution)]
         computed = {part.label: [view.values(solution, part.value) for view in slices] for part in parts}
         pictures = {"solution": fields.draw_fields(title, slices, computed, paths=front_paths(solution))}
+        if curves := dict(islice(curves_of(problem).items(), _MOST_PANELS)):
+            pictures["curves"] = lines.draw_curves(title, solution, curves)
         pictures |= _asked(title, solution)
         if problem.modes:
             pictures["modes"] = fields.draw_modes(title, solution)
         pictures |= {each.name: fields.draw_plot(title, solution, each) for each in fields.usual_plots(problem)}
         ranges = [float(np.ptp(finite_range(np.concatenate(each)))) for each in computed.values()]
-        if layers := layer_charts(solution, slices[-1], parts, ranges):
+        # The width of a shock is only that of the cells.
+        if outcome.norm != "L1" and (layers := layer_charts(solution, slices[-1], parts, ranges)):
             pictures["layers"] = draw_charts(title, layers)
         if problem.domain.time is not None and problem.domain.space:
             pictures["final_time"] = lines.draw_final_time(title, solution, parts)

@@ -16,7 +16,6 @@ from neuralpde.geometry.domain import Domain
 from neuralpde.geometry.place import scatter
 from neuralpde.geometry.rules import unit_rows
 from neuralpde.runs.plots.canvas import Sheet, Triangles, house_style
-from neuralpde.runs.plots.common import finite_range
 from neuralpde.runs.plots.maps import Map, deformed
 from neuralpde.runs.plots.views import View, values_within
 
@@ -29,6 +28,8 @@ _SCREEN = np.column_stack([_RIGHT, np.cross(_TOWARDS, _RIGHT)])
 # The light comes from above and to one side, so that the faces of a box differ. A face turned away keeps this much.
 _LIGHT, _AMBIENT = unit_rows(np.array([[0.15, -0.7, 0.9]]))[0], 0.62
 _INNER_POINTS = 512
+# The least and greatest height of a panel over its width.
+_ASPECTS = 0.45, 0.8
 
 
 def outside(solution: Solution, fixed: Mapping[int, float]) -> View:
@@ -49,15 +50,18 @@ def inner_values(solution: Solution, view: View, expression: sympy.Expr) -> Arra
     return values_within(solution, expression, points)
 
 
-def draw_solids(title: str, maps: Sequence[Map], inner: Sequence[Array]) -> bytes:
-    """Draw each map of a surface, with colours that also span its `inner` values."""
+def draw_solids(title: str, maps: Sequence[Map]) -> bytes:
+    view = maps[0].view
+    seen = _cartesian(view.problem.domain, view.points[:, view.columns]) @ _SCREEN
+    across, up = np.ptp(seen, axis=0) if len(seen) else (1, 1)
+    width = 5.0 if len(maps) <= 4 else 3.2
     with house_style():
-        sheet = Sheet.holding(title, len(maps), (5.0, 4.0) if len(maps) <= 4 else (3.2, 2.6), bars=True)
-        for index, (each, within) in enumerate(zip(maps, inner, strict=True)):
-            colours = ScalarMappable(Normalize(*finite_range(np.append(each.values, within))), "viridis")
+        sheet = Sheet.holding(title, len(maps), (width, width * np.clip(up / across, *_ASPECTS)), bars=True)
+        for index, each in enumerate(maps):
+            colours = ScalarMappable(Normalize(*each.span), "viridis")
             axes = sheet.nth_panel(index, each.title)
             _draw_solid(axes, each, colours.to_rgba(each.values))
-            sheet.colour_bar(axes, colours)
+            sheet.colour_bar(axes, colours, beyond=each.beyond)
         return sheet.png()
 
 
@@ -81,7 +85,7 @@ def _draw_solid(axes: Axes, shown: Map, colours: Float[Array, "points 4"]) -> No
     names = ["x", "y", "z"] if domain.has_angle else view.slice.names
     seen = np.vstack([points, _draw_box(axes, at_rest.min(axis=0), at_rest.max(axis=0), names)]) @ _SCREEN
     # The labels need room at the sides.
-    margin = np.array([0.14, 0.03]) * np.ptp(seen, axis=0).max()
+    margin = np.array([0.2, 0.03]) * np.ptp(seen, axis=0).max()
     lower, upper = seen.min(axis=0) - margin, seen.max(axis=0) + margin
     axes.set(xlim=(lower[0], upper[0]), ylim=(lower[1], upper[1]), aspect="equal")
 
@@ -94,7 +98,7 @@ def _draw_box(axes: Axes, lower: Array, upper: Array, names: Sequence[str]) -> F
         if np.abs(choices[first] - choices[second]).sum() == 1:
             axes.plot(*(corners[[first, second]] @ _SCREEN).T, color="0.75", lw=0.7, zorder=0)
     # The middle of an edge along each axis that is on the outline, and the way out from it, in points.
-    places = ((0.5, 0, 0), (-6, -6)), ((1, 0.5, 0), (6, -6)), ((0, 0, 0.5), (-6, 0))
+    places = ((0.5, 0, 0), (-6, -6)), ((1, 0.5, 0), (8, -6)), ((0, 0, 0.5), (-6, 0))
     for axis, (shares, offset) in enumerate(places):
         ends = np.where(
             np.abs([lower[axis], upper[axis]]) > 2e-3 * (upper - lower)[axis], [lower[axis], upper[axis]], 0

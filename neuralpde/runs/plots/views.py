@@ -1,7 +1,7 @@
 """The points at which a solution is drawn: crowded where its elements are small, and ending exactly on its shapes."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import permutations
 from typing import cast
@@ -10,12 +10,14 @@ import numpy as np
 import sympy
 from jaxtyping import Bool, Float, Int
 
+from neuralpde.accuracy.norms import norm_of
 from neuralpde.arrays import Array
 from neuralpde.forms.field import Summed
 from neuralpde.forms.solution import Solution
 from neuralpde.geometry.domain import Domain
 from neuralpde.geometry.patchwork import Patchwork
 from neuralpde.problem.model import Problem
+from neuralpde.runs.plots.common import finite_range
 from neuralpde.runs.slices import Slice, leading_columns
 
 CURVE_POINTS, MAP_POINTS, SMALL_MAP_POINTS = 1201, 113, 57
@@ -28,6 +30,10 @@ _BESIDE = 1e-9
 _BISECTIONS = 10
 # Without elements to go by, stretches end at these shares of the domain from each wall.
 _WALL_LAYERS = np.array([1e-4, 1e-3, 1e-2])
+# A triangle lies on a front if its corners differ by this share of the range. Quartered twice, it is about a pixel.
+_STEEP, _QUARTERINGS = 0.05, 2
+# The quarters of a triangle, from its corners 0 to 2 and the middles 3 to 5 of the sides that follow them.
+_QUARTERS = np.array([(0, 3, 5), (3, 1, 4), (5, 4, 2), (3, 4, 5)])
 
 
 @dataclass(frozen=True)
@@ -35,13 +41,14 @@ class View:
     """A grid with `ticks` along up to three `columns`, in the user's variables. The rest are `fixed`, or mid-range.
 
     In one column its `points` are the grid's. In two they are the corners of `triangles` that cover the region, and in
-    three of those that cover its surface.
+    three of those that cover its surface. `finer` holds both, once some triangles have been divided.
     """
 
     problem: Problem
     columns: tuple[int, ...]
     ticks: Sequence[Array]
     fixed: Mapping[int, float]
+    finer: tuple[Array, Array] | None = None
 
     @classmethod
     def of(
@@ -64,11 +71,11 @@ class View:
 
     @property
     def points(self) -> Float[Array, "points columns"]:
-        return self._mesh[0]
+        return (self.finer or self._mesh)[0]
 
     @property
     def triangles(self) -> Int[Array, "triangles 3"]:
-        return self._mesh[1]
+        return (self.finer or self._mesh)[1]
 
     def values(self, solution: Solution, expression: sympy.Expr) -> Float[Array, " points"]:
         """Return an expression at the points, with NaN at those of a curve that are outside the region."""
@@ -76,6 +83,23 @@ class View:
             return values_within(solution, expression, self.points)
         points = self.problem.domain.to_columns(self.points)
         return np.asarray(solution.evaluate(expression, points)) if len(points) else np.zeros(0)
+
+    def sharpened(self, solution: Solution, expressions: Sequence[sympy.Expr]) -> "View":
+        """Return a map with smaller triangles along a shock or a boundary that moves, which would look like stairs."""
+        view = self
+        has_front = len(self.columns) == 2 and (self.problem.moving or norm_of(solution) == "L1")
+        for _ in range(_QUARTERINGS if has_front else 0):
+            is_cut = np.zeros(len(view.triangles), bool)
+            for values in (view.values(solution, each) for each in expressions):
+                corners = values[view.triangles]
+                is_cut |= np.ptp(corners, axis=1) > _STEEP * np.ptp(finite_range(values))
+                is_cut |= np.isnan(corners).any(axis=1) & ~np.isnan(corners).all(axis=1)
+            cut = view.triangles[is_cut]
+            middles = (view.points[cut] + view.points[np.roll(cut, -1, axis=1)]) / 2
+            numbers = np.hstack([cut, len(view.points) + np.arange(cut.size).reshape(cut.shape)])
+            points = np.vstack([view.points, *middles])
+            view = replace(view, finer=(points, np.vstack([view.triangles[~is_cut], *numbers[:, _QUARTERS]])))
+        return view
 
     def grid(self, ticks: Sequence[Array]) -> Float[Array, "points columns"]:
         points = np.empty((*map(len, ticks), len(self.problem.domain.axes)))
