@@ -10,6 +10,9 @@ from neuralpde.accuracy.outcome import Verdict
 from neuralpde.arrays import Record
 from neuralpde.forms.solution import Solution
 
+# An improved solution is taken to keep at least this share of the error, which falls more slowly than the residual.
+_LEAST_KEPT = 0.05
+
 
 class Fault(NamedTuple):
     """What, other than the size of its error, is wrong with a solution."""
@@ -62,3 +65,9 @@ class Assessment:
     def best(self) -> Solution:
         """The solution by which to measure others."""
         return self.solution if self.is_extrapolated else self.improved
+
+    @property
+    def gaps_of_best(self) -> dict[str, Gap]:
+        """The errors of `best`. Those of an improved solution are the part that the distance to it falls short by."""
+        share = 1.0 if self.is_extrapolated else max(1 - 1 / self.shortfall, _LEAST_KEPT)
+        return {name: Gap(*(share * error for error in each)) for name, each in self.gaps.items()}

@@ -7,7 +7,7 @@ import numpy as np
 
 from neuralpde.accuracy.assessment import Assessment, Fault
 from neuralpde.accuracy.doubts import doubts
-from neuralpde.accuracy.norms import Gap, gaps, graded_grid
+from neuralpde.accuracy.norms import Gap, gaps, graded_grid, worst_of
 from neuralpde.accuracy.outcome import Outcome, Verdict
 from neuralpde.accuracy.outputs import outputs_of, plain_outputs
 from neuralpde.accuracy.verdict import by_size
@@ -18,6 +18,9 @@ from neuralpde.geometry.place import scatter
 from neuralpde.problem.settings import Settings
 from neuralpde.solve.network_stage import Network
 
+# Enough for the first digit of a solution's variation about its mean.
+_VARIATION_POINTS = 1024
+
 
 def with_elements(network: Network | None, found: Assessment, settings: Settings, scales: Scales) -> Outcome:
     """Judge the elements' solution, or the network that they corrected or measured."""
@@ -25,8 +28,8 @@ def with_elements(network: Network | None, found: Assessment, settings: Settings
     own: dict[str, Gap] = {}
     if network:
         apart = gaps(network.solution, found.best, graded_grid(solution.problem, 0), scales)
-        own = _combined(apart, errors)
-        helps = not found.fault and _worst(errors) < _worst(apart)
+        own = _combined(apart, found.gaps_of_best)
+        helps = not found.fault and worst_of(errors) < worst_of(apart)
         # Galerkin's method solves for the whole solution, which then takes the network's place.
         corrected = "network+elements" if isinstance(solution.field, Summed) else "elements"
         engine = corrected if settings.correction and helps else "network"
@@ -109,14 +112,10 @@ def _network_faults(network: Network, accept: float) -> Iterator[Fault]:
 
 
 def _norm_over_variation(solution: Solution, name: str) -> float:
-    points = scatter(solution.problem.inside, 1024).coordinates
+    points = scatter(solution.problem.inside, _VARIATION_POINTS).coordinates
     unknown = next(each for each in solution.problem.unknowns if each.name == name)
     values = np.array([solution.evaluate(part.value, points) for part in unknown.parts])
-    return float(np.sqrt(np.mean(values**2) / max(np.mean(values.var(axis=1)), 1e-300)))
-
-
-def _worst(errors: Mapping[str, Gap]) -> float:
-    return max(each.worst for each in errors.values())
+    return float(np.sqrt(np.mean(values**2) / max(np.mean(values.var(axis=1)), np.finfo(float).tiny)))
 
 
 def _combined(first: Mapping[str, Gap], second: Mapping[str, Gap]) -> dict[str, Gap]:
