@@ -16,10 +16,16 @@ from neuralpde.language.evaluate import at_points
 from neuralpde.language.nodes import LONG_VECTOR
 from neuralpde.problem.model import Problem, Unknown
 
+# This share of the points is crowded at the breaks, evenly over so many decades of distance.
 _GRADED_SHARE, _GRADED_DECADES = 0.3, 10
 # Points are crowded at no more breaks of a column than this, as the weights cost points times breaks.
 _MOST_GRADED = 66
+# A jump is measured at this many points for each cell, within these bounds.
 _POINTS_TO_A_CELL, _POINTS_FOR_JUMPS = 40, (2**15, 2**20)
+# A truth is zero below the first share of its scale, and constant if it varies by less than the second of its norm.
+_ZERO, _CONSTANT = 1e-10, 1e-11
+# Points keep this share of the domain from the edge of a shape.
+_CLEARANCE = 1e-5
 
 Norm = Literal["L1", "L2"]
 
@@ -65,9 +71,9 @@ def gap(values: Parts, truths: Parts, weights: Parts, scale: float, kind: Norm =
     errors = [value - truth for value, truth in zip(values, truths, strict=True)]
     if not all(np.isfinite(each).all() for each in errors):
         return Gap(np.inf, np.inf)
-    size = norm(truths) if norm(truths) > 1e-10 * scale else scale
+    size = norm(truths) if norm(truths) > _ZERO * scale else scale
     varies = norm([truth - np.mean(share * truth) for truth, share in zip(truths, shares, strict=True)])
-    return Gap(norm(errors) / size, norm(errors) / (varies if varies > 1e-11 * size else size))
+    return Gap(norm(errors) / size, norm(errors) / (varies if varies > _CONSTANT * size else size))
 
 
 def gaps(solution: Solution, better: Solution, grid: Grid, scales: Scales) -> dict[str, Gap]:
@@ -132,6 +138,7 @@ def graded_grid(problem: Problem, seed: int, count: int = 16_384) -> Grid:
         density *= 1 - _GRADED_SHARE + _GRADED_SHARE * crowding.mean(axis=1)
     keep = ((points > problem.domain.lower) & (points < problem.domain.upper)).all(axis=1) & problem.contains(points)
     # `contains` forgives rounding, but no point of the norm may lie outside a shape.
-    for step in np.vstack([np.eye(columns), -np.eye(columns)]) * 1e-5 * (problem.domain.upper - problem.domain.lower):
+    nudges = _CLEARANCE * np.diag(problem.domain.upper - problem.domain.lower)
+    for step in (*nudges, *-nudges):
         keep &= problem.contains(np.clip(points + step, problem.domain.lower, problem.domain.upper))
     return Grid(points[keep], 1 / density[keep])

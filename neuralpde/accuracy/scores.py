@@ -1,7 +1,7 @@
 """The true error of a solution, from the problem's `exact` or `reference`. Nothing else reads those."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,6 +11,9 @@ from neuralpde.forms.scales import Scales, find_scales, row_size
 from neuralpde.forms.solution import Solution
 from neuralpde.geometry.place import Points
 from neuralpde.problem.model import Measurements, Unknown
+
+# The points at which the last time is scored, and the rows of a table from which its scale is found.
+_FINAL_POINTS, _SCALE_POINTS = 2048, 16
 
 
 @dataclass(frozen=True)
@@ -57,19 +60,15 @@ def _against_exact(solution: Solution, unknown: Unknown, scales: Scales, seed: i
     whole = compare(*grid)
     if time is None:
         return whole
-    count = len(grid.points) // 2 if norm == "L1" else 2048
+    count = len(grid.points) // 2 if norm == "L1" else _FINAL_POINTS
     final = grid.points[:count].copy()
     final[:, time] = problem.domain.upper[time]
-    return Score(
-        whole.relative_l2, whole.largest, compare(final, grid.weights[:count]).relative_l2, whole.against_variation
-    )
+    return replace(whole, final_time_l2=compare(final, grid.weights[:count]).relative_l2)
 
 
 def _against_table(solution: Solution, columns: list[Measurements], scales: Scales, norm: Norm) -> Score:
-    first = columns[0]
-    scale = row_size(
-        solution.problem, first.expression, Points(first.points[:16], 0 * first.points[:16], np.ones(16)), scales
-    )
+    sample = columns[0].points[:_SCALE_POINTS]
+    scale = row_size(solution.problem, columns[0].expression, Points(sample, 0 * sample, np.ones(len(sample))), scales)
     values = [solution.evaluate(column.expression, column.points) for column in columns]
     return _score(values, [column.values for column in columns], [np.ones(len(each)) for each in values], scale, norm)
 

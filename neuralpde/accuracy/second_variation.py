@@ -18,7 +18,6 @@ from neuralpde.forms.form import form_of
 from neuralpde.forms.nonlocal_operators import QuadratureSettings
 from neuralpde.forms.scales import find_scales, row_size
 from neuralpde.forms.solution import Solution
-from neuralpde.geometry.place import Points
 from neuralpde.geometry.rules import gauss, lattice
 from neuralpde.language import calculus, nodes
 from neuralpde.language.nodes import Jet, Leaf
@@ -29,7 +28,8 @@ _DEGREES = {1: 40, 2: 16, 3: 8, 4: 5}
 _PENALTY = 1e5
 # The falling part must be this many times the rising one, as a neutral direction is found only to rounding.
 _CLEARLY = 1.01
-_ROUNDING = 1e-10
+# A falling part below this share of the rising one is rounding.
+_ROUNDING = 1e-5
 _NOT_LEAST = (
     "The solution makes 'minimize' stationary, but a nearby one gives less. There may be no least value, "
     "or it needs a 'guess' nearer to it."
@@ -43,7 +43,7 @@ def not_a_minimum(solution: Solution) -> Iterator[Fault]:
     changes = _Changes(solution)
     parts = [changes.curvature(pinned, density) for pinned, density in objective.densities]
     rising, falling = (np.vstack(each) for each in zip(*parts, strict=True))
-    if np.linalg.norm(falling) <= _ROUNDING**0.5 * np.linalg.norm(rising):
+    if np.linalg.norm(falling) <= _ROUNDING * np.linalg.norm(rising):
         return
     size = np.linalg.norm(falling, axis=0).max()
     own = [term for term in solution.problem.terms if term.source != objective.source]
@@ -99,10 +99,8 @@ class _Changes:
             rows += local if mix is None else mix @ local
         for index in range(self.objective.constants):
             rows += linearised.constants[:, [index]] * self._values(nodes.Constant(index), points.coordinates)
-        return rows * np.sqrt(points.weights)[:, None] / self._size(term.residual, points)
-
-    def _size(self, residual: Any, points: Points) -> float:
-        return row_size(self.solution.problem, residual, points, self.scales)
+        size = row_size(solution.problem, term.residual, points, self.scales)
+        return rows * np.sqrt(points.weights)[:, None] / size
 
     def _is_varied(self, node: Any) -> bool:
         objective = self.objective

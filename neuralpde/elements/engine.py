@@ -12,8 +12,8 @@ from neuralpde.arrays import Record
 from neuralpde.elements.galerkin.fronts.choice import choose_front_scheme
 from neuralpde.elements.hard_cases import has_fine_detail, is_flow_round_a_corner, is_stiff_on_a_ring
 from neuralpde.elements.least_squares.solve import solve_by_least_squares
-from neuralpde.elements.least_squares.starts.eigenmodes import normalisation_of
 from neuralpde.elements.linalg.threads import one_thread
+from neuralpde.elements.modes.homogeneous import normalisation_of
 from neuralpde.elements.request import Engine, Request
 from neuralpde.forms.progress import Progress
 from neuralpde.forms.scales import Scales

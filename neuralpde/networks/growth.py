@@ -23,12 +23,14 @@ LEG = 80
 # Its layers are narrower by this factor, up to the widest, and it has this many times the points.
 _NARROWING, _WIDEST_DEEP, _DEEP_POINTS = 0.83, 13, 3.0
 _MORE_LAYERS = {"dgm": 1, "mlp": 2}
-# Widening by this factor doubles the weights.
-_WIDENING = 1.4
+# Widening by this factor doubles the weights, and the points keep up with them.
+_WIDENING, _MORE_POINTS = 1.4, 2
 # A leg pays if it divides the loss by the first of these, and pays well by the second.
 _PAYS, _PAYS_WELL = 1.3, 3.0
 # Points are too few where the loss on fresh ones is this many times that on them.
 _OVERFITTED = 10.0
+# A step's work grows as this power of the weights: the Jacobian as the first, and the Gram matrix as the second.
+_WORK_POWER = 1.5
 # A larger size must have this many legs to make up for its compilation.
 _FEWEST_LEGS = 1.5
 
@@ -65,7 +67,7 @@ class Growth:
         while not self.rounds.over and trained.loss > self.enough:
             is_overfitted = trained.loss > _OVERFITTED * trained.own_loss
             widens = self.may_widen and gain < _PAYS_WELL and not is_overfitted
-            larger = self._grown(trained, _WIDENING if widens else 1, 2 if widens or is_overfitted else 1)
+            larger = self._grown(trained, _WIDENING if widens else 1, _MORE_POINTS if widens or is_overfitted else 1)
             grows = bool(larger.label) and self._affords(larger, trained)
             if not grows and gain < _PAYS:
                 break
@@ -123,7 +125,7 @@ class Growth:
 def step_work(other: Round, trained: Round) -> float:
     """Return about how much work a step of another round takes, given a trained one."""
     more_weights = other.network.weights.size / trained.network.weights.size
-    return trained.work / max(trained.steps, 1) * more_rows(other, trained) * more_weights**1.5
+    return trained.work / max(trained.steps, 1) * more_rows(other, trained) * more_weights**_WORK_POWER
 
 
 def more_rows(other: Round, trained: Round) -> float:

@@ -42,7 +42,7 @@ def new_field(problem: Problem, settings: Settings, scales: Scales) -> NetworkFi
     count = len(problem.components)
     offsets, sizes = (scales.offsets, scales.sizes) if settings.scaling else (np.zeros(count), np.ones(count))
     frequencies = shape.fourier if isinstance(shape.fourier, tuple) else ()
-    inputs = [each.with_frequencies(frequencies) for each in _inputs(problem, shape, settings.scaling)]
+    inputs = [each.with_frequencies(frequencies) for each in inputs_for(problem, shape, settings.scaling)]
     field = NetworkField.create(shape, inputs, offsets, sizes, np.random.default_rng([settings.seed, 0]))
     for shrink in _SHRINKS:
         trial = Solution(problem, field.with_weights(shrink * field.weights), scales.constants)
@@ -66,11 +66,8 @@ def borrowed_field(problem: Problem, settings: Settings, start: Solution) -> Net
         given, found = getattr(settings.network, key), getattr(field.shape, key)
         if given is not None and given != found:
             raise InputError(f"this file's network has {key} {given}, and that of the run to start from {found}", fix)
-    theirs = dict(enumerate(field.inputs_by_component))
-    ours = dict(enumerate(_inputs(problem, field.shape, True)))
-    if ours.keys() != theirs.keys() or any(
-        (ours[n].columns, ours[n].periods) != (theirs[n].columns, theirs[n].periods) for n in ours
-    ):
+    ours, theirs = inputs_for(problem, field.shape), field.inputs_by_component
+    if [(each.columns, each.periods) for each in ours] != [(each.columns, each.periods) for each in theirs]:
         raise InputError("the network of the run to start from has other variables, periods or unknowns", fix)
     return field
 
@@ -99,7 +96,8 @@ def _is_finite(solution: Solution, flat: Solution) -> bool:
     return True
 
 
-def _inputs(problem: Problem, shape: Network, scaling: bool) -> list[Inputs]:
+def inputs_for(problem: Problem, shape: Network, scaling: bool = True) -> list[Inputs]:
+    """Return the inputs of each component."""
     every, own_basis = range(len(problem.domain.axes)), shape.kind in _ALWAYS_SCALED
     return [
         Inputs.over(problem.domain, every if each.of is None else each.of, exponents, scaling or own_basis)

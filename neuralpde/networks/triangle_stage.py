@@ -5,6 +5,7 @@ What is left is small, so the terms are all but linear in it, and one or two lea
 
 import math
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float
@@ -16,8 +17,8 @@ from neuralpde.geometry.place import scatter
 from neuralpde.language.nodes import Jet
 from neuralpde.networks import memory, sampling
 from neuralpde.networks.defaults import lattice_points
+from neuralpde.networks.initial import inputs_for
 from neuralpde.networks.models.field import NetworkField
-from neuralpde.networks.models.inputs import Inputs
 from neuralpde.networks.models.lattice import sine_count
 from neuralpde.networks.models.staged import StagedField
 from neuralpde.networks.objective import Objective
@@ -25,9 +26,19 @@ from neuralpde.networks.rounds import LOST, ROUNDING, Round, Rounds, Training, b
 from neuralpde.problem.model import Problem
 from neuralpde.problem.settings import Network, Optimizer
 
-# The weights of each stage in turn, the factor by which it must divide the loss for a wider one to be tried, and
-# the loss below which it is not worth its time.
-_RUNGS: tuple[tuple[int, float, float], ...] = ((500, 1.5, ROUNDING), (1400, 1.5, ROUNDING), (4000, 5.0, 1e-21))
+
+class _Rung(NamedTuple):
+    """A stage of so many `weights`. It is not worth its time once the loss is below `enough`.
+
+    It must divide the loss by `least_gain` for a wider one to be tried.
+    """
+
+    weights: int
+    least_gain: float
+    enough: float
+
+
+_RUNGS = (_Rung(500, 1.5, ROUNDING), _Rung(1400, 1.5, ROUNDING), _Rung(4000, 5.0, 1e-21))
 # In one variable that many sines would be far beyond anything that the network could have found.
 _FEWER_ON_A_LINE = 5
 # A network with a higher loss says nothing of what sines can do: too few of them fail outright, and enough succeed.
@@ -73,24 +84,28 @@ class TriangleStages:
             return (yield from self.fitted(trained, self.setting))
         if not self.setting and trained.loss > _NEWTON_START and not _is_linear(problem):
             return trained
-        if not self.pays or self.rounds.over:
-            return trained
-        if trained.loss > LOST:
-            wanted = _harmonics(problem, _residual_rates(self.rounds.objective(trained), trained))
-        else:
-            wanted = _harmonics(problem, _solution_rates(problem, trained.network))
-            if not self.setting and len(wanted) > 1 and wanted.max() > _HOPELESS:
-                return trained
-        for weights, least_gain, enough in _RUNGS[rungs]:
-            enough = ROUNDING if trained.settings.stop.error else enough
+        wanted = None
+        for rung in _RUNGS[rungs]:
+            enough = ROUNDING if trained.settings.stop.error else rung.enough
             if not self.pays or self.rounds.over or not enough < min(best.loss, to_beat) < np.inf:
                 break
-            weights = weights if len(problem.domain.axes) > 1 else weights // _FEWER_ON_A_LINE
+            wanted = self._proportions(trained) if wanted is None else wanted
+            if wanted is None:
+                break
+            weights = rung.weights if len(problem.domain.axes) > 1 else rung.weights // _FEWER_ON_A_LINE
             room = math.sqrt(memory.allowance(trained.settings.stop.gigabytes) / _NUMBERS_PER_PAIR)
             staged = yield from self.fitted(trained, within(wanted, min(weights, room) / len(problem.components)))
-            self.pays = bool(self.setting) or trained.loss > min(least_gain * staged.loss, _FAR_OFF)
+            self.pays = bool(self.setting) or trained.loss > min(rung.least_gain * staged.loss, _FAR_OFF)
             best = best_of(best, staged)
         return best
+
+    def _proportions(self, trained: Round) -> Float[Array, " columns"] | None:
+        """Return how to share the harmonics between the columns, or None if a lattice would gain nothing."""
+        problem = self.rounds.problem
+        if trained.loss > LOST:
+            return _harmonics(problem, _residual_rates(self.rounds.objective(trained), trained))
+        wanted = _harmonics(problem, _solution_rates(problem, trained.network))
+        return None if not self.setting and len(wanted) > 1 and wanted.max() > _HOPELESS else wanted
 
     def fitted(self, trained: Round, harmonics: tuple[int, ...]) -> Training:
         if self.rounds.over or trained.diverged:
@@ -147,19 +162,14 @@ def within(harmonics: Float[Array, " columns"], sines: float) -> tuple[int, ...]
 
 def stage_on(problem: Problem, trained: Round, harmonics: tuple[int, ...]) -> Round:
     """Return the round that fits a lattice of sines on top of a trained one."""
-    every, sizes = range(len(problem.domain.axes)), trained.network.sizes
-    inputs = [
-        Inputs.over(problem.domain, every if each.of is None else each.of, {}, True) for each in problem.components
-    ]
-    shape = Network(kind="triangle", frequencies="fixed", harmonics=harmonics)
-    field = NetworkField.create(shape, inputs, 0 * sizes, sizes, np.random.default_rng(0))
+    shape, sizes = Network(kind="triangle", frequencies="fixed", harmonics=harmonics), trained.network.sizes
+    field = NetworkField.create(shape, inputs_for(problem, shape), 0 * sizes, sizes, np.random.default_rng(0))
+    steps = _STEPS_IF_LINEAR if trained.loss < _ALL_BUT_LINEAR or _is_linear(problem) else _STEPS
     weights = trained.settings.weights
     # The settings keep the base's network, which decides how the terms are formed.
     changed = {
         "sampler": lattice_points(problem, harmonics),
-        "optimizer": (
-            Optimizer(steps=_STEPS_IF_LINEAR if trained.loss < _ALL_BUT_LINEAR or _is_linear(problem) else _STEPS),
-        ),
+        "optimizer": (Optimizer(steps=steps),),
         "weights": weights and weights.model_copy(update={"causal": None}),
     }
     label = f"triangle stage of {sine_count(harmonics)} sines"

@@ -23,6 +23,7 @@ from neuralpde.problem.describe import describe
 from neuralpde.problem.model import Problem, Term
 from neuralpde.problem.rewriting.pipeline import component_for
 from neuralpde.problem.settings import Settings
+from neuralpde.solve.choice import trains_network
 
 # Quadrature of a closed form with a singular start is good to a few digits only.
 _ALLOWED, _ALLOWED_NONLOCAL = 1e-7, 1e-3
@@ -72,8 +73,7 @@ def check(problem: Problem, settings: Settings | None = None) -> Report:
     met = for_the_network(problem, read_ansatz(problem, by_unknown(problem, ansatz))).met if ansatz else problem.met
     lines += [f"the ansatz meets '{text}'" for text in dict.fromkeys(term.text for term in met)]
     idle = ["The ansatz meets no condition, so they all stay in the loss."] if ansatz and not met else []
-    asked = (settings.network, settings.optimizer, settings.sampler) if settings else ()
-    if settings and settings.weights and suits_elements(problem) and not any(asked):
+    if settings and settings.weights and not trains_network(problem, settings):
         idle.append("'weights' have no effect, as no network is trained. For one, add a 'network' block.")
     facts = {"order": order, "linear": linear, "scales": sizes, "exact_satisfies": not broken if misfits else None}
     points_by_text = {term.text: points.coordinates for term, points in samples}

@@ -7,15 +7,14 @@ from neuralpde.accuracy.outcome import Outcome
 from neuralpde.arrays import Record
 from neuralpde.elements.engine import solve_on_elements, suits_elements
 from neuralpde.elements.request import Request
-from neuralpde.errors import InputError
 from neuralpde.forms.modes import first_mode
 from neuralpde.forms.progress import Progress, with_state
 from neuralpde.forms.scales import Scales, find_scales
 from neuralpde.forms.solution import Solution
-from neuralpde.problem.delays import refuse_fitted_delays
 from neuralpde.problem.model import Config
 from neuralpde.problem.settings import Settings
 from neuralpde.solve import conclusion
+from neuralpde.solve.choice import refuse_what_networks_cannot_do, trains_network
 from neuralpde.solve.correction import correct_or_measure
 from neuralpde.solve.network_stage import Network, network_stage, share_of
 from neuralpde.timing import Stopwatch
@@ -37,17 +36,9 @@ def solve(
     problem, settings, clock = config.problem, config.settings, Stopwatch(config.settings.stop.seconds)
     with clock.phase("scales"):
         scales = find_scales(problem)
-    has_network = settings.network or settings.optimizer or settings.sampler or not suits_elements(problem)
-    if problem.moving and has_network:
-        fix = "Remove 'network', 'optimizer' and 'sampler': the elements follow it, in time and one variable of space."
-        raise InputError("a network cannot follow a boundary that moves", fix, problem.moving[0].source)
-    if problem.modes and has_network:
-        cause = "'modes' is not supported with a network, or in more variables than spectral elements can take"
-        fix = "A network finds one mode at a time, from a guess of its own. Remove 'modes', or the network."
-        raise InputError(cause, fix, problem.constants[0].source)
     network, start = None, start and first_mode(start)
-    if has_network:
-        refuse_fitted_delays(problem.terms, "with a network", "Remove 'network', 'optimizer' and 'sampler'.")
+    if trains_network(problem, settings):
+        refuse_what_networks_cannot_do(problem)
         if resume and "elements" in resume:
             network = Network.load(problem, resume["network"])
         else:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from neuralpde.accuracy.norms import Grid, gaps, graded_grid
+from neuralpde.accuracy.norms import Grid, gaps, graded_grid, worst_of
 from neuralpde.accuracy.verdict import MARGIN
 from neuralpde.arrays import Record
 from neuralpde.elements.engine import solve_on_elements, suits_elements
@@ -138,7 +138,7 @@ def _error_meter(config: Config, scales: Scales, clock: Stopwatch) -> Callable[[
         return finish(solve_on_elements(Request(problem, scales, settings.stop, settings.accept, own_clock))).best
 
     def on_elements(solution: Solution) -> float:
-        return max(each.worst for each in gaps(solution, yardstick(), measuring_grid(problem), scales).values())
+        return worst_of(gaps(solution, yardstick(), measuring_grid(problem), scales))
 
     def along_paths(solution: Solution) -> float:
         from neuralpde.networks.dimensions.estimate import estimate_errors

@@ -164,3 +164,13 @@ def test_what_cannot_work_is_refused(blocks, message):
     plugins = {"wavy": Wavy, "halved": halved, "ready": optax.sgd(0.1), "wide": wide}
     with pytest.raises(neuralpde.InputError, match=message):
         neuralpde.train(configured(plugins, **blocks), None)
+
+
+def test_a_plugin_is_marched_through_windows_with_a_triangle_stage_and_reloaded(tmp_path):
+    plugins, network = {"wavy": SteadyWavy}, {"kind": "wavy", "windows": 2, "triangle_stage": True}
+    result = neuralpde.train(configured(plugins, network=network, optimizer={"steps": 8}), tmp_path, options=QUIET)
+    method = result.metrics["method"]
+    assert len(method["windows"]) == 3
+    assert "triangle_stage" in method
+    assert result.metrics["relative_l2"] < 1e-8
+    assert neuralpde.open_run(result.folder, plugins=plugins)["u'"](1.7) == result["u'"](1.7)
