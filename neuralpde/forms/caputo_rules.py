@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Float
 
 from neuralpde.arrays import Array
-from neuralpde.geometry.rules import gauss
+from neuralpde.geometry.rules import gauss, gauss_jacobi
 
 UnitRule = tuple[Float[Array, " nodes"], Float[Array, " nodes"]]
 
@@ -28,7 +28,7 @@ def unit_rule(order: float, cuts: tuple[float, ...], counts: tuple[int, int, int
     beta = math.ceil(order) - order
     crowding = math.ceil(_LEAST_CROWDING * order) / order
     leading = crowding * (1 - beta)
-    unit, shares = _gauss_jacobi(counts[0], leading)
+    unit, shares = gauss_jacobi(counts[0], leading - 1)
     first = np.maximum(cuts[0] * unit**crowding, _NEAREST)
     nodes, weights = [first], [crowding * shares * cuts[0] ** (1 - beta) * first**beta]
     unit, shares = gauss(counts[1])
@@ -36,15 +36,7 @@ def unit_rule(order: float, cuts: tuple[float, ...], counts: tuple[int, int, int
         nodes.append(low * (high / low) ** unit)
         weights.append(shares * nodes[-1] * math.log(high / low))
     weights = [each * (1 - at) ** (beta - 1) for each, at in zip(weights, nodes, strict=True)]
-    unit, shares = _gauss_jacobi(counts[2], beta)
+    unit, shares = gauss_jacobi(counts[2], beta - 1)
     nodes.append(1 - (1 - cuts[-1]) * unit)
     weights.append(shares * (1 - cuts[-1]) ** beta)
     return np.concatenate(nodes), np.concatenate(weights) / math.gamma(beta)
-
-
-def _gauss_jacobi(count: int, power: float) -> UnitRule:
-    """Return the Gauss rule on [0, 1] for the weight x^(power - 1)."""
-    from scipy.special import roots_jacobi
-
-    nodes, weights = roots_jacobi(count, 0, power - 1)
-    return (nodes + 1) / 2, weights / 2**power

@@ -25,6 +25,9 @@ from neuralpde.language.nodes import Jet, Leaf
 JetSource = Callable[[Array, Sequence[Jet]], Jets]
 """Gives jets at points. A form calls it once for each of its `sites`, in that order."""
 
+# The step of the central difference by which a Caputo kernel is differentiated in its fitted order.
+_ORDER_STEP = 1e-6
+
 
 class Batch(NamedTuple):
     """A form's points, with everything that does not depend on the solution worked out. It is a JAX pytree."""
@@ -117,9 +120,9 @@ class Form:
                 each._replace(mix=mix if each.mix is None else times(mix, each.mix)) for each in operand.stencils
             ]
             by_constant += mix @ operand.constants
-            for index, nudge in enumerate(1e-6 * np.eye(len(constants)) if total.kernel else ()):
+            for index, nudge in enumerate(_ORDER_STEP * np.eye(len(constants)) if total.kernel else ()):
                 change = total.weights_at(node, constants + nudge) - total.weights_at(node, constants - nudge)
-                by_constant[:, index] += slopes[node] * total.add_up(change / 2e-6, operand.values, rows)
+                by_constant[:, index] += slopes[node] * total.add_up(change / (2 * _ORDER_STEP), operand.values, rows)
         return Linearised(values, stencils, by_constant)
 
     @cached_property

@@ -5,7 +5,6 @@ point. On a chord the solution is the distance from each end to the power s, tim
 """
 
 import math
-from functools import cache
 
 import numpy as np
 from jaxtyping import Float
@@ -13,7 +12,7 @@ from jaxtyping import Float
 from neuralpde.arrays import Array
 from neuralpde.forms.quadrature import Rule, pieces_between
 from neuralpde.geometry.place import Breaks
-from neuralpde.geometry.rules import gauss
+from neuralpde.geometry.rules import gauss, gauss_jacobi
 from neuralpde.language import nodes
 from neuralpde.language.calculus import every_node
 
@@ -73,7 +72,7 @@ def _composite(
     """C (∫₀^δ (2u(0) - u(r) - u(-r)) r^(-1-2s) dr + u(0) δ^(-2s)/s - ∫ u(r) |r|^(-1-2s) dr beyond δ)."""
     chords, nearer = np.arange(len(behind)), np.minimum(behind, ahead)
     reach = np.clip(np.abs(edges).min(axis=1, initial=np.inf), _LEAST_REACH * nearer, nearer / 2)
-    unit, shares = _jacobi(count // 2 + 2, 1 - 2 * s)
+    unit, shares = gauss_jacobi(count // 2 + 2, 1 - 2 * s)
     near = shares / unit**2 * reach[:, None] ** (-2 * s)
     parts = [(chords, 0 * reach[:, None], (2 * near.sum(axis=1) + reach ** (-2 * s) / s)[:, None])]
     for side, length in ((-1, behind), (1, ahead)):
@@ -98,15 +97,6 @@ def _outwards(
     cuts = np.hstack([from_point, length - from_end, edges])
     chord, start, end = pieces_between(reach, length[:, 0], cuts, keep_empty=fixed_size)
     is_last, width = (end == length[chord, 0])[:, None], (end - start)[:, None]
-    (unit, shares), (rim, rim_shares) = gauss(count), _jacobi(count, s)
+    (unit, shares), (rim, rim_shares) = gauss(count), gauss_jacobi(count, s)
     distances = end[:, None] - width * np.where(is_last, rim, unit)
     return chord, distances, width * np.where(is_last, rim_shares / rim**s, shares)
-
-
-@cache
-def _jacobi(count: int, power: float) -> tuple[Array, Array]:
-    """Return the Gauss rule on [0, 1] for the weight x^power."""
-    from scipy.special import roots_jacobi
-
-    z, weights = roots_jacobi(count, 0, power)
-    return (z + 1) / 2, weights / 2 ** (power + 1)

@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from neuralpde.arrays import Array
-from neuralpde.geometry.rules import gauss, nodes_for
+from neuralpde.geometry.rules import gauss, gauss_jacobi, nodes_for
 
 Polygons = Float[Array, "polygons corners 3"]
 
@@ -100,8 +100,6 @@ def _on_triangles(triangles: Array, owners: Array, widths: Array, order: int) ->
 @cache
 def _collapsed_rule(along: int, across: int) -> tuple[Float[Array, "points 2"], Float[Array, " points"]]:
     """Return Stroud's conical product rule: the shares of the second and third corners, and weights that sum to 1."""
-    from scipy.special import roots_jacobi
-
-    (outward, outward_weights), (sideways, sideways_weights) = roots_jacobi(along, 0, 1), gauss(across)
-    shares = [np.outer((outward + 1) / 2, each).ravel() for each in (1 - sideways, sideways)]
-    return np.column_stack(shares), np.outer(outward_weights / 2, sideways_weights).ravel()
+    (outward, outward_weights), (sideways, sideways_weights) = gauss_jacobi(along, 1), gauss(across)
+    shares = [np.outer(outward, each).ravel() for each in (1 - sideways, sideways)]
+    return np.column_stack(shares), np.outer(2 * outward_weights, sideways_weights).ravel()

@@ -32,6 +32,12 @@ LARGEST_RULE = 20_000_000
 
 # A rule of sampled points has up to this many, times the square of its order.
 _SAMPLED_NODES = 32
+# A place is empty if this many random points miss it after a grid did, or points of this many coordinates without one.
+_TRIES_AFTER_GRID, _COORDINATES_TO_FIND = 2**12, 2**21
+# Drawing gives up after this many coordinates, or this many tries for each point if that is more.
+_COORDINATES_TO_DRAW, _TRIES_PER_POINT = 2**23, 200
+# It then picks from a grid with this many nodes for each point, and at most this many along a column.
+_NODES_PER_POINT, _MOST_ALONG = 16, 512
 
 
 class Patchwork:
@@ -96,7 +102,8 @@ class Patchwork:
             if patch.reaches(self.lower, self.upper) and next(patch.points(patch.shape, *box, coarse), None):
                 return False
         uniform = make_design("uniform", np.random.default_rng(0))
-        return sample(self._proposals, 1, uniform, self.columns, 2**12 if searched else 2**21 // self.columns) is None
+        tries = _TRIES_AFTER_GRID if searched else _COORDINATES_TO_FIND // self.columns
+        return sample(self._proposals, 1, uniform, self.columns, tries) is None
 
     def locate(self, points: Array) -> tuple[Array, Array]:
         found, normals = locate(self.domain, self.patches, points)
@@ -112,14 +119,15 @@ class Patchwork:
             return join([], self.columns)
         if len(self.pinned) == self.columns:
             count = 1
-        points = sample(self._proposals, count, design, self.columns, max(2**23 // self.columns, 200 * count))
+        tries = max(_COORDINATES_TO_DRAW // self.columns, _TRIES_PER_POINT * count)
+        points = sample(self._proposals, count, design, self.columns, tries)
         points = self._from_cover(count, design) if points is None else self._oriented(points)
         return points._replace(weights=np.full(count, 1 / count))
 
     def _from_cover(self, count: int, design: Design) -> Points:
         """Pick points by weight from a fine cover, for a place too thin for random points to hit."""
         if self.columns <= FEW_COLUMNS:
-            along = min(512, math.ceil((16 * count) ** (1 / self.columns)) + 4)
+            along = min(_MOST_ALONG, math.ceil((_NODES_PER_POINT * count) ** (1 / self.columns)) + 4)
             fine = self.collocation_points(self.lower, self.upper, [along] * self.columns)
             if len(fine.weights):
                 return select(fine, np.repeat(np.arange(len(fine.weights)), allot(count, fine.weights, design)))

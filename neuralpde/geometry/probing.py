@@ -20,6 +20,12 @@ FULL_PRECISION = 13
 """The rounds that narrow a bracket to rounding."""
 
 _STEPS = np.linspace(0, 1, SECTIONS + 1)
+# Samples keep this share of a box from its rim, where a test may be just on its edge.
+_RIM = 1e-9
+# By the columns that a test reads: the samples along each with which islands are sought, some 150,000 in all.
+_ISLAND_SAMPLES = {1: 4096, 2: 384, 3: 56}
+# They are sought in domains of up to this many columns, and each adds a sample to every line, so few are kept.
+_MOST_COLUMNS, _MOST_ISLANDS = 8, 32
 
 
 @dataclass(frozen=True)
@@ -97,18 +103,20 @@ class WhereScanner:
             regular = answers[:, : len(spread)]
             flips = (regular[:, 1:] != regular[:, :-1]).sum(axis=1)
             telling = np.column_stack([answers[:, corners], answers[:, len(spread) :]])
+            # Cubes as weights, so that different answers seldom have the same sum.
             code = telling @ (1 + np.arange(telling.shape[1]) ** 3)
             return code * (len(spread) + 1) + (flips if len(across) == 1 else flips > 0)
 
         return pattern
 
     def _samples(self, columns: Sequence[int], lower: Corner, upper: Corner) -> list[Array]:
+        # Each column beyond two halves the samples along all, down to three.
         steps = _STEPS[:: 2 ** min(3, max(0, len(columns) - 2))]
         samples = []
         for column in columns:
             low, high = lower[column], upper[column]
             if not self.closed:
-                margin = min(max(1e-9 * (high - low), math.ulp(low), math.ulp(high)), (high - low) / 2)
+                margin = min(max(_RIM * (high - low), math.ulp(low), math.ulp(high)), (high - low) / 2)
                 low, high = low + margin, high - margin
             own = low + (high - low) * steps
             own[-1] = high
@@ -119,8 +127,8 @@ class WhereScanner:
     @cached_property
     def _islands(self) -> dict[int, list[float]]:
         """The middles of the stretches in which a fine search found each answer, so that coarse ones find them too."""
-        count = {1: 4096, 2: 384, 3: 56}.get(len(self.columns))
-        if count is None or len(self.lower) > 8:
+        count = _ISLAND_SAMPLES.get(len(self.columns))
+        if count is None or len(self.lower) > _MOST_COLUMNS:
             return {}
         steps = (np.arange(count) + 0.5) / count
         samples = [self.lower[own] + (self.upper[own] - self.lower[own]) * steps for own in self.columns]
@@ -136,7 +144,7 @@ class WhereScanner:
         for axis, (column, values) in enumerate(zip(self.columns, samples, strict=True)):
             for answer, tally in enumerate(tallies(axis, values)):
                 runs = np.flatnonzero(np.diff(tally > 0, prepend=False, append=False)).reshape(-1, 2)
-                for start, end in runs[runs[:, 1] - runs[:, 0] < count][:32]:
+                for start, end in runs[runs[:, 1] - runs[:, 0] < count][:_MOST_ISLANDS]:
                     around = np.linspace(values[max(start - 1, 0)], values[min(end, count - 1)], count)
                     closer = tallies(axis, around)[answer]
                     islands[column].append(float(np.average(around, weights=closer) if closer.any() else values[start]))

@@ -16,6 +16,8 @@ Rule = tuple[Array, Array]
 # A polynomial varies faster near the ends of its range, so a short piece needs more than its share of the points.
 _NODES_PER_SHARE = 2.5
 _FEW_PIECES = 24
+# A box this share of its distance from zero is so thin that its nodes may round onto its sides.
+_NEAR_ROUNDING = 1e-11
 
 
 @cache
@@ -34,6 +36,15 @@ def gauss_for_roots(count: int, times: int = 1) -> Rule:
     for _ in range(times):
         nodes, weights = np.sin(np.pi * nodes / 2) ** 2, weights * np.pi / 2 * np.sin(np.pi * nodes)
     return nodes, weights
+
+
+@cache
+def gauss_jacobi(count: int, power: float) -> tuple[Array, Array]:
+    """Return the Gauss rule on [0, 1] for the weight x^power."""
+    from scipy.special import roots_jacobi
+
+    nodes, weights = roots_jacobi(count, 0, power)
+    return (nodes + 1) / 2, weights / 2 ** (power + 1)
 
 
 def nodes_for(shares: Array, order: int, pieces: int) -> Array:
@@ -64,8 +75,8 @@ def gauss_grid(lower: Corner, upper: Corner, counts: tuple[int, ...]) -> tuple[A
     points = np.empty(unit.shape[::-1])
     for column, (low, high) in enumerate(zip(lower, upper, strict=True)):
         values = low + (high - low) * unit[column] if low < high else low
-        if 0 < high - low < 1e-11 * abs(high):
-            # Rounding would put the outer nodes on the sides, where a strict test fails.
+        if 0 < high - low < _NEAR_ROUNDING * abs(high):
+            # A strict test would fail there.
             values = np.clip(values, math.nextafter(low, high), math.nextafter(high, low))
         points[:, column] = values
     return points, weights
@@ -95,6 +106,7 @@ def thinned(points: Points, most: int) -> Points:
         return points
     roots = np.sqrt(points.weights)
     chance = np.minimum(1.0, most * roots / roots.sum())
+    # Multiples of the golden ratio stand in for random numbers, and are spread more evenly.
     kept = np.arange(len(roots)) * (math.sqrt(5) - 1) / 2 % 1 < chance
     weights = points.weights[kept] / chance[kept]
     return select(points, kept)._replace(weights=weights * points.weights.sum() / weights.sum())

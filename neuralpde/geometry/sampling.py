@@ -13,6 +13,11 @@ from neuralpde.geometry.rules import join, select
 LARGEST_BATCH = 2**21
 """The most coordinates that one round of a search makes, unless more were asked for."""
 
+# A search gives up only after this many tries, and if luck of this many deviations cannot explain its yield.
+_LEAST_TRIES, _DEVIATIONS = 20, 3
+# A round makes this many times the points that should be enough, so that it is usually the last.
+_SPARE = 1.1
+
 
 def allot(count: int, sizes: Array, design: Design) -> Array:
     """Share out `count` in proportion to `sizes`, rounding at random so that each share is right on average."""
@@ -40,9 +45,10 @@ def sample(proposals: Sequence[Proposal], count: int, design: Design, columns: i
         tried += batch
         if (total := int(kept.sum())) >= count:
             break
-        if tried * count > attempts * (total + 1 + 3 * math.sqrt(total)) + 20 * count:
+        hoped_for = total + 1 + _DEVIATIONS * math.sqrt(total)
+        if tried * count > attempts * hoped_for + _LEAST_TRIES * count:
             return None
-        wanted = math.ceil(1.1 * (count - total + 3) * tried / (total + 1))
+        wanted = math.ceil(_SPARE * (count - total + _DEVIATIONS) * tried / (total + 1))
         batch = min(wanted, max(count, LARGEST_BATCH // columns))
     # The start of a low-discrepancy sequence is itself evenly spread; other subsets need not be.
     shares = allot(count, kept, design)

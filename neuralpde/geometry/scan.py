@@ -19,6 +19,13 @@ from neuralpde.geometry.segments import near
 from neuralpde.geometry.shapes import Ball, Loops
 from neuralpde.geometry.surfaces import Surface
 
+# The least nodes across a cut box that bring a rule to rounding: where two columns are cut, and where more are.
+_EXACT_IN_TWO, _EXACT_IN_MORE = 32, 20
+# The rounds in which a test's edge is located, for accurate weights and for points alone.
+_EXACT_ROUNDS, _ROUGH_ROUNDS = 10, 5
+# Breaks closer than this share of a line are one.
+_SAME_BREAK = 1e-13
+
 
 @dataclass(frozen=True)
 class Resolution:
@@ -36,7 +43,7 @@ class Resolution:
         """Return the rule for a column that is cut, and that another cut column follows."""
         count = self.counts[column]
         if self.exact:
-            needed, least = (2 * count, 32) if len(cut) == 2 else (count + count // 2, 20)
+            needed, least = (2 * count, _EXACT_IN_TWO) if len(cut) == 2 else (count + count // 2, _EXACT_IN_MORE)
             return gauss_for_roots(needed + 1 if self.sparing else max(needed, least))
         if surface is None:
             return gauss(count)
@@ -169,7 +176,7 @@ class Scan:
         table = np.hstack([ends, *breaks(curves, points, column, later, self.lower, self.upper)])
         inside = (low <= table) & (table <= high)
         found = [(np.nonzero(inside)[0], table[inside])]
-        rounds = 10 if self.resolution.exact else 5
+        rounds = _EXACT_ROUNDS if self.resolution.exact else _ROUGH_ROUNDS
         for trace in self._traces:
             if isinstance(trace, WhereScanner):
                 found.append(trace.changes(points, column, later, (self.lower, self.upper), rounds, curves))
@@ -177,7 +184,7 @@ class Scan:
         order = np.lexsort((values, rows))
         rows, values = rows[order], values[order]
         lengths = np.diff(values)  # Negative from the end of one line to the start of the next.
-        kept = lengths > 1e-13 * (high - low)
+        kept = lengths > _SAME_BREAK * (high - low)
         return rows[:-1][kept], values[:-1][kept], lengths[kept]
 
     @cached_property

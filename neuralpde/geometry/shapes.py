@@ -12,8 +12,6 @@ from neuralpde.geometry.algebra import EVERYTHING, NOTHING, Corner, Primitive, S
 from neuralpde.geometry.rules import unit_rows
 from neuralpde.geometry.segments import Segment, crossings, enters, near, touches_itself
 
-__all__ = ["EVERYTHING", "Ball", "Box", "Polygon", "Shape", "intervals"]
-
 MOST_VERTICES = 2000
 
 LARGEST_COORDINATE = 1e100

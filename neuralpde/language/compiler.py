@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial, reduce
+from itertools import count
 from typing import Any
 
 import sympy
@@ -13,7 +14,7 @@ import sympy
 from neuralpde.errors import InputError, Source
 from neuralpde.language import (
     algebra,
-    calculus,
+    binders,
     extrema,
     functions,
     habits,
@@ -21,7 +22,6 @@ from neuralpde.language import (
     nodes,
     nonlocal_values,
     operators,
-    optimum,
     values,
 )
 from neuralpde.language import complex_numbers as scalars
@@ -33,6 +33,7 @@ from neuralpde.language.scope import Definition, Scope, ShapeName, Variable
 from neuralpde.language.syntax import Node
 from neuralpde.language.values import Long, Value, each
 
+# What a node of the syntax costs, in the operations that `algebra.limited_work` counts.
 _STEPS_PER_NODE = 4
 _RELATIONS = {
     "<": sympy.Lt,
@@ -52,7 +53,7 @@ class Compiler:
         self.scope = scope
         self._defined: dict[str, Value] = {}
         self._open: list[str] = []
-        self._integrals = 0
+        self._numbers = count(1)
 
     def value(self, written: Any, source: Source, local: Mapping[str, Value] | None = None) -> Value:
         """Return the value of text, a number, or a list of either."""
@@ -75,6 +76,10 @@ class Compiler:
             source = replace(context.source, column=node.column)
             raise InputError("a test is needed here", "Write a comparison, such as 0 < x < 1.", source)
         return value
+
+    def new_variable(self, prefix: str) -> nodes.Bound:
+        """Return a variable for an integral or a control, unlike every other."""
+        return nodes.Bound(f"{prefix}{next(self._numbers)}")
 
     def _all(self, node: Node, context: Context) -> list[Value]:
         return [self.visit(part, context) for part in node.parts]
@@ -236,11 +241,11 @@ class Compiler:
         if name not in CALLABLE:
             raise undefined(self.scope, name)
         if name in extrema.SIGNS and (node.parts[0].kind == "on" or name not in functions.FUNCTIONS):
-            return self._extremum(node, context)
+            return binders.extremum(self, node, context)
         if name == "integral":
-            return self._integral(node, context)
+            return binders.integral(self, node, context)
         if name in OVER_CONTROL:
-            return self._over_control(node, context)
+            return binders.over_control(self, node, context)
         if name == "where" and len(node.parts) == 3:
             test = self.test(node.parts[0], context)
             if test in (sympy.true, sympy.false):
@@ -248,59 +253,6 @@ class Compiler:
             return functions.where(test, *(self.visit(part, context) for part in node.parts[1:]))
         function = partial(OPERATORS[name], self.scope) if name in OPERATORS else functions.FUNCTIONS[name]
         return _invoke(name, function, self._all(node, context))
-
-    def _over_control(self, node: Node, context: Context) -> Value:
-        """sup(f, p, a, b) and its kin. Each component of a vector has its own control."""
-        how = node.words[0]
-        if len(node.parts) != 4 or node.parts[1].kind != "name":
-            raise InputError(f"this {how} cannot be read", f"Write {how}(f, p, a, b), for a control p from a to b.")
-        operand, (name,), ends = node.parts[0], node.parts[1].words, node.parts[2:]
-        if name in self.scope.names:
-            raise InputError(f"'{name}' is already declared", "Give the control a new name.")
-        self._integrals += 1
-        control = nodes.Bound(f"p{self._integrals}")
-        body = self.visit(operand, replace(context, local={**context.local, name: Leaf(control)}))
-        limits = [self.visit(end, context) for end in ends]
-        return each(partial(optimum.over_control, how, control), body, *limits)
-
-    def _extremum(self, node: Node, context: Context) -> Value:
-        name = node.words[0]
-        if len(node.parts) != 1 or node.parts[0].kind != "on":
-            raise InputError(f"this {name} cannot be read", f"Write {name}(f on region), or {name}(f on PLACE).")
-        operand, where, test = node.parts[0].parts
-        place, label = self.scope.place(name, where, test, context)
-        return extrema.extremum(self.scope, name, self.visit(operand, context), place, label)
-
-    def _integral(self, node: Node, context: Context) -> Value:
-        if len(node.parts) == 1 and node.parts[0].kind == "on":
-            operand, where, test = node.parts[0].parts
-            place, label = self.scope.place("integral", where, test, context)
-            space = self.scope.space_columns
-            body = values.written_out(self.visit(operand, context))
-            return values.linear(lambda part: Leaf(nodes.PlaceIntegral(part, label, place, space)), body)
-        if len(node.parts) != 4 or node.parts[1].kind not in ("name", "index"):
-            raise InputError("this integral cannot be read", "Write integral(f, s, a, b) or integral(f on PLACE).")
-        operand, over, *ends = node.parts
-        lower, upper = (values.real(self.visit(end, context)) for end in ends)
-        if any(calculus.every_node(end, (nodes.Jet, nodes.Constant)) for end in (lower, upper)):
-            cause = "a limit that depends on an unknown or a 'fit' constant is not supported"
-            raise InputError(cause, "Change the variable of integration, so that the limits are fixed.")
-        self._integrals += 1
-        variable = nodes.Bound(f"s{self._integrals}")
-        name = over.words[0] if over.kind == "name" else None
-        if name is None or (name not in context.local and isinstance(self.scope.names.get(name), Variable)):
-            targets = {operators.column_of(self.visit(over, context)): Leaf(variable)}
-            body = values.written_out(self.visit(operand, context))
-            body = values.linear(lambda part: calculus.move(part, targets), body)
-        else:
-            if name in self.scope.names:
-                raise InputError(f"'{name}' is already declared", "Give the variable of integration a new name.")
-            body = self.visit(operand, replace(context, local={**context.local, name: Leaf(variable)}))
-            parts = values.real_parts(body)
-            if not any(variable in calculus.every_node(part, nodes.Bound) for part in parts):
-                fix = f"Show where {name} goes, as in integral(u({name}), {name}, 0, t)."
-                raise InputError(f"what is integrated does not depend on {name}", fix)
-        return values.linear(lambda part: Leaf(nodes.Integral(part, variable, lower, upper)), values.written_out(body))
 
 
 def _interpolate(table: nodes.Table, argument: Value) -> Value:

@@ -12,12 +12,12 @@ import sympy
 
 from neuralpde.arrays import Array
 from neuralpde.errors import InputError, Source
+from neuralpde.geometry.algebra import EVERYTHING, Shape
 from neuralpde.geometry.domain import Domain
 from neuralpde.geometry.inequalities import passing
 from neuralpde.geometry.place import Place, Where
 from neuralpde.geometry.polyhedron import Polyhedron
 from neuralpde.geometry.region import Region
-from neuralpde.geometry.shapes import EVERYTHING, Shape
 from neuralpde.language import algebra, calculus, nodes, nonlocal_values, operators, syntax, values
 from neuralpde.language.context import Context, pointing
 from neuralpde.language.evaluate import at_points

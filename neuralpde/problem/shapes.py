@@ -7,12 +7,13 @@ import sympy
 
 from neuralpde.arrays import Array
 from neuralpde.errors import InputError, Source
+from neuralpde.geometry.algebra import Shape
 from neuralpde.geometry.closed_mesh import closed_surface
 from neuralpde.geometry.domain import Domain
 from neuralpde.geometry.implicit import MOST_COLUMNS
 from neuralpde.geometry.inequalities import passing
 from neuralpde.geometry.polyhedron import Polyhedron
-from neuralpde.geometry.shapes import Ball, Box, Polygon, Shape
+from neuralpde.geometry.shapes import Ball, Box, Polygon
 from neuralpde.language import algebra, nodes
 from neuralpde.language.context import pointing, read
 from neuralpde.problem import schema

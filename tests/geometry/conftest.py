@@ -1,10 +1,11 @@
 import numpy as np
 import pytest
 
+from neuralpde.geometry.algebra import EVERYTHING
 from neuralpde.geometry.designs import design
 from neuralpde.geometry.domain import Axis, Domain
 from neuralpde.geometry.region import Region
-from neuralpde.geometry.shapes import EVERYTHING, Ball, Box, Polygon
+from neuralpde.geometry.shapes import Ball, Box, Polygon
 
 PI, XY, XYZ = np.pi, (0, 1), (0, 1, 2)
 LENS = 2 * 0.09 * np.arccos(0.5) - 0.15 * np.sqrt(0.27)  # Of two discs of radius 0.3, with centres 0.3 apart.

@@ -2,10 +2,11 @@ import numpy as np
 import pytest
 from numpy.polynomial import legendre
 
+from neuralpde.geometry.algebra import EVERYTHING
 from neuralpde.geometry.domain import Axis, Domain
 from neuralpde.geometry.place import Where
 from neuralpde.geometry.region import Region
-from neuralpde.geometry.shapes import EVERYTHING, Ball, Box, Polygon
+from neuralpde.geometry.shapes import Ball, Box, Polygon
 
 NOTCHED = EVERYTHING - Box({0: (0.5, 1), 1: (0.5, 1)})
 

@@ -2,11 +2,12 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from neuralpde.geometry.algebra import EVERYTHING
 from neuralpde.geometry.designs import KINDS, design
 from neuralpde.geometry.domain import Axis, Domain
 from neuralpde.geometry.place import Where
 from neuralpde.geometry.region import Region
-from neuralpde.geometry.shapes import EVERYTHING, Ball, Box
+from neuralpde.geometry.shapes import Ball, Box
 
 
 def test_points_are_uniform_and_normals_point_out(measured, uniform):

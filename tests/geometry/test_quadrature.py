@@ -2,10 +2,11 @@ import numpy as np
 import pytest
 
 from neuralpde.errors import InputError
+from neuralpde.geometry.algebra import EVERYTHING
 from neuralpde.geometry.domain import Axis, Domain
 from neuralpde.geometry.place import Where
 from neuralpde.geometry.region import Region
-from neuralpde.geometry.shapes import EVERYTHING, Ball, Box
+from neuralpde.geometry.shapes import Ball, Box
 
 PI = np.pi
 

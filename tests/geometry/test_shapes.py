@@ -4,9 +4,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from matplotlib.path import Path
 
+from neuralpde.geometry.algebra import EVERYTHING
 from neuralpde.geometry.domain import Axis, Domain
 from neuralpde.geometry.region import Region
-from neuralpde.geometry.shapes import EVERYTHING, Ball, Box, Polygon
+from neuralpde.geometry.shapes import Ball, Box, Polygon
 
 XY = (0, 1)
 

@@ -1,27 +1,16 @@
 """The examples of special kinds of model are solved, and give the numbers in their comments."""
 
-import re
-from pathlib import Path
-
 import pytest
 
 from neuralpde import api
+from tests.problem.manual import sections, stated_results, write_example
 
-DOCS = Path(__file__).parents[2] / "docs"
-PAGES = [
-    (DOCS / f"{page}.md").read_text(encoding="utf-8") for page in ("modelling", "fractional", "control", "fitting")
-]
-STATED = re.compile(r"(\w+): .*# ([\d.]+)$", re.MULTILINE)
-SECTIONS = dict(each.split("\n", 1) for page in PAGES for each in page.split("\n## ")[1:] if STATED.search(each))
+PAGES = ("modelling", "fractional", "control", "fitting")
+SECTIONS = {title: text for title, text in sections(*PAGES).items() if stated_results(text)}
 
 
 @pytest.mark.parametrize("title", SECTIONS)
 def test_example(title, tmp_path):
-    (text,) = re.findall(r"```yaml\n(.*?)```", SECTIONS[title], re.DOTALL)
-    tables = re.findall(r"`(\w+\.csv)`:\s+```csv\n(.*?)```", SECTIONS[title], re.DOTALL)
-    for name, content in [("problem.yaml", text), *tables]:
-        (tmp_path / name).write_text(content, encoding="utf-8")
-    result = api.train(api.load(tmp_path / "problem.yaml", ["stop.error=1e-8"]), None)
+    result = api.train(api.load(write_example(SECTIONS[title], tmp_path), ["stop.error=1e-8"]), None)
     assert (result.verdict, list(result.metrics["warnings"])) == ("solved", [])
-    stated = {name: float(value) for name, value in STATED.findall(text)}
-    assert result.metrics["fitted"] | dict(result.outputs) == pytest.approx(stated, rel=1e-7)
+    assert result.metrics["fitted"] | dict(result.outputs) == pytest.approx(stated_results(SECTIONS[title]), rel=1e-7)

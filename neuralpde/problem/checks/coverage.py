@@ -18,8 +18,12 @@ from neuralpde.problem.model import Component, Shortage
 from neuralpde.problem.places import Places, Site
 from neuralpde.problem.statements import Statement
 
-_DISAGREEMENT = 1e-6
+# Two conditions disagree by this share of their values, whose size counts as at least this.
+_DISAGREEMENT, _LEAST_SIZE = 1e-6, 1e-9
+# Conditions are compared in pairs, so only this many on one value are.
 _MOST_COMPARED = 40
+# The boundary is looked at in this many points, and at most this many of its open edges are reported.
+_EDGE_SAMPLES, _MOST_REPORTED = 256, 6
 
 
 def _holds_at(condition: Statement, points: Array) -> Array:
@@ -46,7 +50,7 @@ def disagreements(statements: Sequence[Statement], places: Places) -> Iterator[s
                 points[meeting, column] = value
             both = _holds_at(first, points) & _holds_at(second, points)
             values = np.array([at_points(one, points), at_points(other, points)])
-            size = max(np.abs(at_points(one, own)).max(), np.abs(at_points(other, theirs)).max(), 1e-9)
+            size = max(np.abs(at_points(one, own)).max(), np.abs(at_points(other, theirs)).max(), _LEAST_SIZE)
             differ = both & places.region.contains(points) & (np.abs(values[0] - values[1]) > _DISAGREEMENT * size)
             if not differ.any():
                 continue
@@ -88,10 +92,8 @@ def missing_conditions(
         for index, factor in factors.items():
             given += _zeros_at_ends(factor, column, by_unknown[index], places)
         if given < needed:
-            name, is_fractional = (
-                domain.axes[column].name,
-                any(nodes.leaves(each.residual, nodes.Caputo) for each in equations),
-            )
+            name = domain.axes[column].name
+            is_fractional = any(nodes.leaves(each.residual, nodes.Caputo) for each in equations)
             yield Shortage(
                 f"{source}: the order in {name} asks for {_some(needed, 'condition')} at a fixed {name}, not {given}"
                 + " (a Caputo order counts as the next whole number)" * is_fractional,
@@ -124,7 +126,7 @@ def _open_edges(
     # A condition that ties two faces together, such as u(t, 0) = u(t, 1), could count for either.
     if boundary.is_empty() or any(nodes.leaves(each.residual, nodes.Moved) for each in conditions):
         return
-    points, normals, _ = scatter(boundary, 256)
+    points, normals, _ = scatter(boundary, _EDGE_SAMPLES)
     across = np.abs(normals).argmax(axis=1)
     columns, index = np.unique(across, return_inverse=True)
     orders = np.array([[_order(each.residual, column) for column in columns.tolist()] for each in equations])[:, index]
@@ -144,7 +146,7 @@ def _open_edges(
         edges.setdefault(face, (located(point, places), count, int(column), point[column] if is_face else None))
     is_transport = places.domain.time is not None and orders.max() == 1
     remark = "It needs none if everything flows out there." if is_transport else "No edge is assumed insulated."
-    for face, (near, count, column, edge) in sorted(edges.items())[:6]:
+    for face, (near, count, column, edge) in sorted(edges.items())[:_MOST_REPORTED]:
         amount = "too few conditions" if count else "no condition"
         where = f"the edge {face} has {amount}" if face else f"the boundary has {amount}"
         text = f"{places.declared.at('conditions')}: {where}, for example at {near}. {remark}"

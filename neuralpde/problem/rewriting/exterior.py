@@ -11,8 +11,9 @@ import numpy as np
 import sympy
 
 from neuralpde.errors import InputError
+from neuralpde.geometry.algebra import EVERYTHING
 from neuralpde.geometry.place import scatter
-from neuralpde.geometry.shapes import EVERYTHING, Ball
+from neuralpde.geometry.shapes import Ball
 from neuralpde.language import algebra, calculus, nodes
 from neuralpde.language.context import pointing
 from neuralpde.language.nodes import FractionalLaplacian, Jet, Leaf

@@ -1,6 +1,7 @@
 """Find where an expression really jumps, by bisection between sampled points."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,8 +15,21 @@ from neuralpde.language.evaluate import at_points, evaluate, geometric
 from neuralpde.language.nodes import Leaf
 from neuralpde.problem.places import Places, Site, level_of, plane_of
 
-_SAMPLES, _PAIRS, _BISECTIONS = 2048, 512, 80
-_ROUNDING, NEAR, _FAR = 1e-12, 1e-9, 1e-6
+NEAR = 1e-9
+"""The share of a crossing's step that leads to either side of it."""
+
+# The points that are sampled, and the pairs of them between which a crossing is sought.
+_SAMPLES, _PAIRS = 2048, 512
+# Halvings that locate a crossing to rounding, and those that then close a bracket on it.
+_HALVINGS, _BISECTIONS = 49, 80
+# A side that the samples miss is sought with this many points, which close in by this factor in each of some rounds.
+_CLOUD, _SHRINKAGE, _ZOOMS = 256, 0.6, 40
+# The values tried for an unknown lie between these powers of ten.
+_DECADES = -6, 9
+# The last bracket is widened by the first share of its position, and compared with one of the second share of its step.
+_ROUNDING, _FAR = 1e-12, 1e-6
+# A gap below this share of the value is no jump.
+_LEAST_JUMP = 1e-11
 _ORDERINGS = (sympy.Lt, sympy.Le, sympy.Gt, sympy.Ge)
 
 
@@ -36,7 +50,7 @@ def crossings(level: Callable[[Array], Array], points: Array, moving: list[int])
     start[:, moving] = np.resize(below, start.shape)[:, moving]
     step[:, moving] = (np.resize(above, start.shape) - start)[:, moving]
     lower = np.zeros((len(start), 1))
-    for halving in range(1, 50):
+    for halving in range(1, _HALVINGS + 1):
         middle = lower + 0.5**halving
         lower = np.where(level(start + middle * step)[:, None] < 0, middle, lower)
     return start + lower * step, step
@@ -45,12 +59,12 @@ def crossings(level: Callable[[Array], Array], points: Array, moving: list[int])
 def _one_side(level: Callable[[Array], Array], points: Array, moving: list[int]) -> Array:
     """Return points where the level is negative. If the sample misses them, close in on its lowest value."""
     cloud = points
-    for zoom in range(40):
+    for zoom in range(_ZOOMS):
         heights = np.nan_to_num(level(cloud), nan=np.inf)
         if heights.min() < 0:
             break
-        best, cloud = cloud[heights.argmin()], points[:256].copy()
-        cloud[:, moving] = (best + (cloud - best) * 0.6**zoom)[:, moving]
+        best, cloud = cloud[heights.argmin()], points[:_CLOUD].copy()
+        cloud[:, moving] = (best + (cloud - best) * _SHRINKAGE**zoom)[:, moving]
         cloud[0] = best
     return cloud[level(cloud) < 0]
 
@@ -69,7 +83,7 @@ def jumps_along(body: sympy.Expr, column: int, places: Places, site: Site) -> bo
     others = [node for node in nodes.leaves(body, object) if not isinstance(node, (nodes.Coordinate, nodes.LongArray))]
     width = points.shape[1]
     random = np.random.default_rng(1)
-    sizes = random.choice([-1, 1], (_SAMPLES, len(others))) * 10 ** random.uniform(-6, 9, (_SAMPLES, len(others)))
+    sizes = random.choice([-1, 1], (_SAMPLES, len(others))) * 10 ** random.uniform(*_DECADES, (_SAMPLES, len(others)))
     sizes[::2] = random.normal(size=sizes[::2].shape)
     states = np.hstack([points, sizes])
 
@@ -85,32 +99,31 @@ def jumps_along(body: sympy.Expr, column: int, places: Places, site: Site) -> bo
     for level in switch_levels(body):
         if column not in places.scope.columns_read(level):
             continue
-        moving = sorted(
-            set().union(*(places.scope.columns_read(Leaf(each)) for each in nodes.leaves(level, nodes.Coordinate)))
-        )
+        coordinates = map(Leaf, nodes.leaves(level, nodes.Coordinate))
+        moving = sorted(places.scope.columns_read(sympy.Tuple(*coordinates)))
         moving += [width + others.index(node) for node in nodes.leaves(level, object) if node in others]
-        at, step = crossings(lambda state, level=level: value(level, state), states, moving)  # type: ignore[misc]
+        at, step = crossings(partial(value, level), states, moving)
         before, after = at - NEAR * step, at + NEAR * step
         applies = places.region.contains(at[:, :width]) & at_points(site.test, before) & at_points(site.test, after)
         # The values sampled for an unknown span many powers of ten, so a near bracket can still be wide for a curve.
-        before = _last_before(lambda state, level=level: value(level, state) < 0, before, after)  # type: ignore[misc]
-        after = _last_before(lambda state, level=level: value(level, state) > 0, after, before)  # type: ignore[misc]
+        before = _last_with_sign(partial(value, level), -1, before, after)
+        after = _last_with_sign(partial(value, level), 1, after, before)
         # A level and its switch round differently.
         before, after = before - _ROUNDING * abs(at) * np.sign(step), after + _ROUNDING * abs(at) * np.sign(step)
         with np.errstate(invalid="ignore"):
             gap = abs(value(body, after) - value(body, before))
             wide_gap = abs(value(body, at + _FAR * step) - value(body, at - _FAR * step))
             # Where the body is continuous, the gap closes with the bracket.
-            if np.any(applies & (gap > wide_gap / 2) & (gap > 1e-11 * abs(value(body, after)))):
+            if np.any(applies & (gap > wide_gap / 2) & (gap > _LEAST_JUMP * abs(value(body, after)))):
                 return True
     return False
 
 
-def _last_before(holds: Callable[[Array], Array], start: Array, end: Array) -> Array:
-    """Return the last point on each way from `start` to `end` at which a test still holds."""
+def _last_with_sign(level: Callable[[Array], Array], sign: int, start: Array, end: Array) -> Array:
+    """Return the last point on each way from `start` to `end` at which a level still has a sign."""
     for _ in range(_BISECTIONS):
         middle = (start + end) / 2
-        goes_on = holds(middle)[:, None]
+        goes_on = sign * level(middle)[:, None] > 0
         start, end = np.where(goes_on, middle, start), np.where(goes_on, end, middle)
     return start
 
@@ -149,19 +162,19 @@ def with_one_owner(expression: sympy.Expr, owners: dict[tuple[int, float], bool]
             return None
         holds_above = (calculus.total_derivative(level_of(part), plane[0]) > 0) == (part.rel_op[0] == ">")
         is_upper = bool(holds_above) == (part == part.weak)
-        return (
-            part if owners.setdefault(plane, is_upper) == is_upper else part.strict if part == part.weak else part.weak
-        )
+        if owners.setdefault(plane, is_upper) == is_upper:
+            return part
+        return part.strict if part == part.weak else part.weak
 
     return algebra.rewrite(expression, visit) if nodes.leaves(expression, Slope) else expression
 
 
 def without_jumps(expression: sympy.Expr) -> sympy.Expr:
     if nodes.leaves(expression, Slope):
-        raise dropped_jump("")
+        raise dropped_jump()
     return expression
 
 
-def dropped_jump(reason: str) -> InputError:
+def dropped_jump(reason: str = "") -> InputError:
     fix = "Smooth the jump, with tanh for example. For materials, keep the coefficient inside: div(k*grad(T))."
     return InputError(f"this takes the derivative of a jump{reason}, which has no value there", fix)

@@ -14,8 +14,8 @@ from typing import Any
 import sympy
 
 from neuralpde.errors import InputError
+from neuralpde.geometry.algebra import EVERYTHING
 from neuralpde.geometry.metric import is_axis, volume_factor
-from neuralpde.geometry.shapes import EVERYTHING
 from neuralpde.language import algebra, calculus, nodes, operators, values
 from neuralpde.language.algebra import ONE, ZERO, add, multiply, number
 from neuralpde.language.evaluate import at_points
