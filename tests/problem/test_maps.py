@@ -156,6 +156,29 @@ def test_a_map_is_never_guessed_at(saved, text, call, cause):
         build(PLANE, tables={"k": saved(text)}, equations=[f"laplace(u) = {call}"])
 
 
+NAMED, RANGES = {"rows": "y", "columns": "x"}, {"rows": {"y": [0, 1]}, "columns": {"x": [0, 1]}}
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "cause"),
+    [
+        (",0 m,1 m\n-1,0,2\n0,1,2\n1,3,4\n", NAMED, "k.csv:1: '0 m', under 'column 2', is not a number"),
+        ("y,x=0,x=1\n-1,0,2\n0,1,2\n1,3,4\n", NAMED, "k.csv:1: 'x=0'"),
+        (",0,1\n0,1,2\n1,3,4\n", RANGES, "only to number its columns"),
+        ("0,1,2\n1.5,2,3\n3,4,5\n", RANGES, "only to number its columns"),
+    ],
+)
+def test_the_headings_of_a_matrix_are_neither_skipped_nor_taken_for_values(saved, text, options, cause):
+    with pytest.raises(InputError, match=re.escape(cause)):
+        tabulated(saved(text), **options)
+
+
+def test_a_blank_first_row_of_an_image_keeps_its_place(saved):
+    rows = ["V1,V2,V3", "nan,nan,nan", *(f"{row},{row},{row}" for row in range(1, 5))]
+    problem = tabulated(saved("\n".join(rows)), **RANGES)
+    assert values_of(problem, "k(x, 0.5)", [[0.5, 0.5]]) == pytest.approx(2)
+
+
 def test_what_a_map_does_not_say_is_refused(saved):
     points = np.random.default_rng(0).random((1200, 2))
     half = np.vstack([points[points.sum(axis=1) < 1], np.eye(2)])

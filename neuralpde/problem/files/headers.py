@@ -13,6 +13,7 @@ _CELLS_SEEN = 20
 _DELIMITERS = ";\t,| "
 _UNIT = re.compile(r"\s+[(\[].*[)\]]$|\s+/\s+\S+$")
 _TIGHT_UNIT = re.compile(r"(\([^()]*\)|\[[^\[\]]*[^\d\[\]][^\[\]]*\])$")
+_LABELLED_NUMBER = re.compile(r"(\w+\s*=\s*)?[-+−.]?\d")
 
 
 class NoHeader(InputError):
@@ -71,6 +72,10 @@ def find_matrix(head: list[str], file: str) -> tuple[str, int, tuple[str, ...]]:
     first = widths[delimiter].index(widest)
     # A row with blank cells at its end looks narrower.
     while first and widths[delimiter][first - 1]:
+        first -= 1
+    # Coordinates such as `10 mm` are no title. If they were skipped, the next row would be taken for them.
+    above = _cells(head[first - 1], delimiter)[1:] if first else []
+    if len(above) == widest - 1 and 2 * sum(bool(_LABELLED_NUMBER.match(cell)) for cell in above) > len(above):
         first -= 1
     return delimiter, first, tuple(f"column {number + 1}" for number in range(widest))
 

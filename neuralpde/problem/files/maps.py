@@ -66,6 +66,11 @@ def in_matrix(
         raise InputError("it is not clear which way round this matrix is", MATRIX_FIX, sheet.source(0))
     top, left = int(columns.ends is None), int(rows.ends is None)
     cells = np.column_stack([sheet.numbers(column) for column in range(left, len(sheet.headings))])
+    if not top and _numbers_the_columns(sheet.rows[0], cells):
+        fix = (
+            "Save it with only its values; in pandas, with header=False and index=False. If they are values, write 0.0."
+        )
+        raise InputError("the first row of this matrix seems only to number its columns", fix, sheet.source(0))
     down = np.linspace(*rows.ends, len(cells) - top) if rows.ends else sheet.from_row(top).coordinates([0])[:, 0]
     across = np.linspace(*columns.ends, cells.shape[1]) if columns.ends else cells[0]
     if np.isnan(across).any():
@@ -79,6 +84,13 @@ def in_matrix(
     if columns.name in names and rows.name in names:
         return reordered(samples, sorted(samples.arguments, key=names.index))
     return samples
+
+
+def _numbers_the_columns(row: Sequence[str], cells: Array) -> bool:
+    """Whether a row is 0, 1, 2, …, after a blank corner or above values that are not all whole."""
+    texts = [cell.strip() for cell in row]
+    counted = [str(number) for number in range(len(texts))]
+    return texts == ["", *counted[:-1]] or (texts == counted and bool(np.nan_to_num(cells % 1).any()))
 
 
 def reordered(samples: Samples, arguments: Sequence[str]) -> Samples:

@@ -127,7 +127,8 @@ def read_chunks(
 
         try:
             for row in reader:
-                if not "".join(row).strip() or row[0].startswith(("# ", "```")) or (not numbers and _is_units(row)):
+                is_units = wanted is not None and not numbers and _is_units(row)
+                if is_units or not "".join(row).strip() or row[0].startswith(("# ", "```")):
                     continue
                 if len(row) != width:
                     row = _fitted(row, width, Source(str(path), header_line + reader.line_num))
