@@ -40,7 +40,8 @@ class Normals(Protocol):
 class Coefficients(NamedTuple):
     """`noise` is a draw whose covariance is 2 A, and `variance` is the diagonal of that.
 
-    In a system, `coupling` holds the slopes along the values of the other components.
+    In a system, `coupling` holds the slopes along the values of the other components. `source` is the residual of the
+    linearised term for a solution that is zero.
     """
 
     residual: Float[Array, " points"]
@@ -49,6 +50,7 @@ class Coefficients(NamedTuple):
     noise: Cloud
     variance: Cloud
     coupling: Float[Array, "points components"]
+    source: Float[Array, " points"]
 
     def in_logarithms(self, points: Cloud, logs: list[int]) -> "Coefficients":
         """Return the coefficients for the logarithms of these columns, by Itô's formula."""
@@ -81,11 +83,13 @@ class Operator:
         self.quadrature_settings = QuadratureSettings.smooth(solution.problem.domain)
         self.spectra = {jet: _spectrum(jet.operator) for jet in jets if isinstance(jet.operator, Trace)}
         self.short = sorted({column for jet in jets if len(jet.along) == 2 for column in jet.along})
+        # The normal numbers that `at` draws for each point.
+        self.noises = sum(len(rates) for rates, _ in self.spectra.values()) + len(self.short)
         self._compiled = jax.jit(self._residual_and_slopes)
 
     def at(self, points: Cloud, normals: Cloud, rng: Normals, sign: float = 1.0) -> Coefficients:
         """Return the coefficients of `sign` times the expression. Its A must have no negative eigenvalue."""
-        residual, slopes = self.linearised(points, normals)
+        residual, slopes, source = self._with_source(points, normals)
         growth, (drift, noise, variance) = np.zeros(len(points)), np.zeros((3, *points.shape))
         coupling = np.zeros((len(points), len(self.solution.problem.components)))
         matrices = np.zeros((len(points), len(self.short), len(self.short)))
@@ -94,7 +98,11 @@ class Operator:
             """Add the part of A with these eigenvalues, along the columns or the given eigenvectors, stretched."""
             if (rates < -_ROUNDING * np.abs(rates).max(initial=0)).any():
                 raise NotADiffusion
-            kicks = np.sqrt(2 * np.abs(rates)) * rng.standard_normal(rates.shape)
+            normals = rng.standard_normal(rates.shape)
+            # Eigenvectors may flip from one point to the next. The symmetric root does not, so close paths stay close.
+            if axes is not None and axes.ndim > 2:
+                normals = _turned(axes.swapaxes(1, 2), normals)
+            kicks = np.sqrt(2 * np.abs(rates)) * normals
             noise[:, columns] += stretch * _turned(axes, kicks)
             variance[:, columns] += 2 * np.abs(stretch**2 * _turned(None if axes is None else axes**2, rates))
 
@@ -117,17 +125,25 @@ class Operator:
                 growth = slope
         if self.short:
             diffuse(self.short, *np.linalg.eigh(matrices + matrices.transpose(0, 2, 1)))
-        return Coefficients(sign * residual, growth, drift, noise, variance, coupling)
+        return Coefficients(sign * residual, growth, drift, noise, variance, coupling, sign * source)
 
     def linearised(self, points: Cloud, normals: Cloud) -> tuple[Array, list[Array]]:
+        return self._with_source(points, normals)[:2]
+
+    def _with_source(self, points: Cloud, normals: Cloud) -> tuple[Array, list[Array], Array]:
+        # Paths from an output's point all start alike.
+        alike = len(points) > 1 and (points == points[:1]).all() and (normals == normals[:1]).all()
+        if alike:
+            first = self._with_source(points[:1], normals[:1])
+            return jax.tree.map(lambda each: np.repeat(each, len(points), axis=-1), first)
         pieces = []
         for start in range(0, len(points), _PIECE):
             rows = np.minimum(np.arange(start, start + _PIECE), len(points) - 1)
             pieces.append(self._compiled(self._bound(points[rows], normals[rows])))
-        residual, slopes = jax.tree.map(lambda *each: np.concatenate(each, -1)[..., : len(points)], *pieces)
+        residual, slopes, source = jax.tree.map(lambda *each: np.concatenate(each, -1)[..., : len(points)], *pieces)
         if not all(np.isfinite(each).all() for each in [residual, *slopes]):
             raise NotADiffusion
-        return residual, slopes
+        return residual, slopes, source
 
     def remainder(self, points: Cloud, change: Callable[[Jet, Array], Array]) -> Float[Array, " points"]:
         """Return the size of what linearising leaves out, when each jet moves by change(jet, its slope)."""
@@ -144,13 +160,18 @@ class Operator:
     def _bound(self, points: Cloud, normals: Cloud) -> Batch:
         return self.form.bind(Points(points, normals, np.ones(len(points))), self.quadrature_settings)
 
-    def _residual_and_slopes(self, batch: Batch) -> tuple[Array, list[Array]]:
+    def _residual_and_slopes(self, batch: Batch) -> tuple[Array, list[Array], Array]:
         def residual(values: list[Array]) -> Array:
             jets: Jets = dict(zip(self.form.jets, values, strict=True))
             return self.form.evaluate(batch, lambda *_: jets, self.solution.constants, jnp)
 
         found = self.solution.field.jets(batch.points, self.form.jets, jnp)
-        return rows_and_slopes(residual, [found[jet] for jet in self.form.jets])
+        values = [found[jet] for jet in self.form.jets]
+        rows, slopes = rows_and_slopes(residual, values)
+        parts = (
+            (slope * value).reshape(-1, len(rows)).sum(axis=0) for slope, value in zip(slopes, values, strict=True)
+        )
+        return rows, slopes, rows - sum(parts)
 
 
 def order_of(expression: sympy.Expr) -> int:

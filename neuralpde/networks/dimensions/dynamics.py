@@ -46,6 +46,13 @@ class Equation:
             raise NotADiffusion
         return self.sign * branch, branch / slope
 
+    def with_obstacle(self, points: Cloud, residual: Float[Array, " points"]) -> tuple[Array, Array, Array]:
+        """Return what a path gathers of the generator's `residual`, whether the solution stops it, and the gap."""
+        branch, gap = self.obstacle_at(points)
+        stops = self.side * branch >= self.side * residual
+        # Where the obstacle binds, the generator may rightly fall short of zero.
+        return np.where(stops & (self.side * residual < 0), 0.0, residual), stops, gap
+
 
 def read_dynamics(solution: Solution, rng: np.random.Generator) -> tuple[list[Equation], list[Condition]]:
     """Return each component's equation, and the conditions with those on values first.

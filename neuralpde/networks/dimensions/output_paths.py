@@ -3,6 +3,8 @@
 This is Monte Carlo with the network as a control variate: the noise is that of the network's error, not of its value.
 """
 
+from collections.abc import Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +20,7 @@ from neuralpde.forms.solution import Solution
 from neuralpde.language import nodes
 from neuralpde.language.calculus import every_node
 from neuralpde.networks.dimensions.diffusion import NotADiffusion
+from neuralpde.networks.dimensions.multilevel import Shortfall, by_levels, suits_levels
 from neuralpde.networks.dimensions.outputs import Readings, readings_of
 from neuralpde.networks.dimensions.walks import Walker, Walks
 from neuralpde.problem.settings import Settings
@@ -46,20 +49,12 @@ class Tally(NamedTuple):
     coarse: Float[Array, " paths"]
 
     @property
-    def mean(self) -> float:
-        return float(self.errors.mean() + self.hindsight.mean()) / 2
-
-    @property
-    def noise(self) -> float:
-        return float(_STANDARD_ERRORS * (self.errors + self.hindsight).std() / 2 / np.sqrt(len(self.errors)))
-
-    @property
-    def bracket(self) -> float:
-        return float(abs(self.errors.mean() - self.hindsight.mean())) / 2
-
-    @property
-    def bias(self) -> float:
-        return float(abs(self.mean - self.coarse.mean()))
+    def shortfall(self) -> Shortfall:
+        middles = (self.errors + self.hindsight) / 2
+        noise = _STANDARD_ERRORS * middles.std() / np.sqrt(len(middles))
+        bias = abs(middles.mean() - self.coarse.mean()) if len(self.coarse) else 0.0
+        bracket = abs(self.errors.mean() - self.hindsight.mean()) / 2
+        return Shortfall(float(middles.mean()), float(noise), float(bias), float(bracket))
 
 
 def along_paths(expression: sympy.Expr, own: Output, solution: Solution, walker: Walker, settings: Settings) -> Output:
@@ -72,68 +67,74 @@ def along_paths(expression: sympy.Expr, own: Output, solution: Solution, walker:
         return own
     if not readings.weights.any():
         return own._replace(field=0.0)
-    share = _TIME_SHARE * walker.paths_left / len(solution.problem.outputs)
-    paths, first_step = int(np.clip(share, _FEWEST_PATHS, _FIRST_PATHS)), walker.steps_taken
+    readings = Readings(*(each[readings.weights != 0] for each in readings))
+    outputs, first_step = len(solution.problem.outputs), walker.steps_taken
+    paths = int(np.clip(_TIME_SHARE * walker.paths_left / outputs, _FEWEST_PATHS, _FIRST_PATHS))
     try:
-        walks, factors = _from(readings, paths, walker)
-        tally = Tally(factors * walks.errors, factors * walks.hindsight, np.zeros(0))
-        output = own._replace(field=abs(tally.mean) + tally.bracket + tally.noise)
+        walks, tally = _from(readings, paths, walker)
+        steps_per_path, first = (walker.steps_taken - first_step) / paths, tally.shortfall
+        output = own._replace(field=abs(first.mean) + first.bracket + first.noise)
         if settings.correction and _can_correct(expression, walker):
-            remainder = np.abs(factors[0]) * _remainder(walks, walker)
-            if remainder < abs(tally.mean) + tally.noise:
-                output = _corrected(expression, output, readings, tally, remainder, walker, first_step, settings)
+            remainder = np.abs(readings.weights).sum() * _remainder(walks, walker)
+            if remainder < abs(first.mean) + first.noise:
+                affordable = _MOST_WORK / (len(solution.problem.domain.axes) + _FIXED_COST)
+                most_steps = min(affordable, _TIME_SHARE * walker.paths_left * steps_per_path) / outputs
+                rounds = _rounds(readings, tally, walker, most_steps, steps_per_path)
+                output = _corrected(expression, output, rounds, remainder, settings)
     except NotADiffusion:
         return own
     return output if np.isfinite(output.error or 0.0) else own
 
 
 def _corrected(
-    expression: sympy.Expr,
-    plain: Output,
-    readings: Readings,
-    tally: Tally,
-    remainder: float,
-    walker: Walker,
-    first_step: int,
-    settings: Settings,
+    expression: sympy.Expr, plain: Output, rounds: Iterator[Shortfall], remainder: float, settings: Settings
 ) -> Output:
-    """Add rounds of paths until the output holds, more would not help, or the work is spent."""
+    """Take rounds of paths until the output holds, more would not help, or the work is spent."""
     assert plain.value is not None
-    problem, goal = walker.problem, _AIM * min(settings.accept, settings.stop.error or np.inf) / MARGIN
-    most_steps = _MOST_WORK / (len(problem.domain.axes) + _FIXED_COST) / len(problem.outputs)
-    output = plain
-    try:
-        while True:
-            walks, factors = _from(readings, len(tally.errors) - len(tally.coarse), walker, _COARSENESS)
-            tally = tally._replace(coarse=np.append(tally.coarse, factors * (walks.errors + walks.hindsight) / 2))
+    allowed, output = min(settings.accept, settings.stop.error or np.inf) / MARGIN, plain
+    with suppress(OutOfTime):
+        for found in rounds:
             # An output that is not linear in the solution has a second-order term of its own.
-            curved = 0.0 if form_of(expression).is_linear else tally.mean**2 / (abs(plain.value) or np.nan)
-            lasting = tally.bracket + remainder + curved
-            output = plain._replace(value=plain.value - tally.mean, field=tally.noise + tally.bias + lasting)
-            done = len(tally.errors)
-            affordable = min(
-                done * (most_steps / (walker.steps_taken - first_step) - 1), _TIME_SHARE * walker.paths_left
-            )
-            paths = int(min(done, _MOST_PATHS, affordable))
-            if output.relative_error(settings.accept) <= goal or tally.noise < _AIM * lasting or paths < _FIRST_PATHS:
+            curved = 0.0 if form_of(expression).is_linear else found.mean**2 / (abs(plain.value) or np.nan)
+            lasting = found.bracket + remainder + curved
+            output = plain._replace(value=plain.value - found.mean, field=found.noise + found.bias + lasting)
+            error, least = (each.relative_error(settings.accept) for each in (output, output._replace(field=lasting)))
+            # Paths that could not halve the error bar are worth their time only if they could make the output hold.
+            if error <= _AIM * allowed or (error < 2 * least and not least < allowed < error):
                 break
-            walks, factors = _from(readings, paths, walker)
-            more = (
-                np.append(tally.errors, factors * walks.errors),
-                np.append(tally.hindsight, factors * walks.hindsight),
-            )
-            tally = Tally(*more, tally.coarse)
-    except OutOfTime:
-        pass
-    return output if np.isfinite(output.field or 0.0) else plain
+    return output if output.relative_error(settings.accept) < plain.relative_error(settings.accept) else plain
 
 
-def _from(readings: Readings, paths: int, walker: Walker, coarseness: float = 1.0) -> tuple[Walks, Array]:
-    """Start paths at the readings in proportion to their weights. Return them, and the factor of each one's error."""
+def _rounds(
+    readings: Readings, tally: Tally, walker: Walker, most_steps: float, steps_per_path: float
+) -> Iterator[Shortfall]:
+    """Yield ever better estimates: by levels where they apply, or else by adding independent paths to `tally`."""
+    if suits_levels(walker):
+        # Long steps may leave the region in which the equation makes sense, where the walker's short ones did not.
+        with suppress(NotADiffusion):
+            yield from by_levels(readings, walker, rms(tally.errors) / np.abs(readings.weights).sum(), most_steps)
+            return
+    last_step = walker.steps_taken + most_steps
+    while True:
+        _, coarse = _from(readings, len(tally.errors) - len(tally.coarse), walker, _COARSENESS)
+        tally = tally._replace(coarse=np.append(tally.coarse, (coarse.errors + coarse.hindsight) / 2))
+        yield tally.shortfall
+        affordable = (last_step - walker.steps_taken) / steps_per_path / (1 + 1 / _COARSENESS)
+        paths = int(min(len(tally.errors), _MOST_PATHS, affordable))
+        if paths < _FIRST_PATHS:
+            return
+        tally = Tally(*map(np.append, tally, _from(readings, paths, walker)[1]))
+
+
+def _from(readings: Readings, paths: int, walker: Walker, coarseness: float = 1.0) -> tuple[Walks, Tally]:
+    """Start paths at the readings in proportion to their weights. Return them, and the output's error by each."""
     sizes = np.abs(readings.weights)
     chosen = walker.rng.choice(len(sizes), paths, p=sizes / sizes.sum())
     walks = walker.walk(readings.points[chosen], readings.components[chosen], coarseness)
-    return walks, sizes.sum() * np.sign(readings.weights[chosen])
+    bounds = sizes.sum() * np.array([walks.errors, walks.hindsight])
+    # A negative weight turns an upper bound into a lower one.
+    errors, hindsight = np.where(readings.weights[chosen] > 0, bounds, -bounds[::-1])
+    return walks, Tally(errors, hindsight, np.zeros(0))
 
 
 def _can_correct(expression: sympy.Expr, walker: Walker) -> bool:
@@ -147,9 +148,9 @@ def _can_correct(expression: sympy.Expr, walker: Walker) -> bool:
 def _remainder(walks: Walks, walker: Walker) -> float:
     """Return about how much of the error the linearised equation misses.
 
-    The error along the paths is at most about ε, their root mean square error. It changes by as much over the distance
-    that they travel, which gives the sizes of its derivatives. The equation's second difference for such changes is
-    what linearising leaves out, and the paths gather it like any residual.
+    The error changes by about ε, the paths' root mean square error, over the distance that they travel. That gives the
+    sizes of its derivatives. Its own square is the mean product of two more paths from where they passed. The
+    equation's second difference for such changes is what linearising leaves out, and is gathered like any residual.
     """
     equation = walker.equations[0]
     if equation.operator.form.is_linear:
@@ -157,6 +158,8 @@ def _remainder(walks: Walks, walker: Walker) -> float:
     size, duration, found = rms(walks.errors), walks.exposure.mean(), equation.at(walks.passed, walker.rng)
     distance = np.sqrt(found.variance.mean(axis=0) * duration) + np.abs(found.drift).mean(axis=0) * duration
     rates = 1 / np.where(distance > 0, distance, walker.widths)
+    products = np.prod([walker.walk(walks.passed).errors for _ in range(2)], axis=0)
+    own_size = np.sqrt(max(products.mean(), 0) + products.std() / np.sqrt(len(products)))
 
     def change(jet: nodes.Jet, slope: Array) -> Array:
         signs = walker.rng.choice([-1.0, 1.0], slope.shape)
@@ -164,6 +167,6 @@ def _remainder(walks: Walks, walker: Walker) -> float:
             return signs * size * rates[slice(*jet.operator.columns), None] / np.sqrt(len(slope))
         if isinstance(jet.operator, nodes.Trace):
             return signs * size / (duration * rms(slope) or np.inf)
-        return signs * size * rates[list(jet.along)].prod()
+        return signs * (size * rates[list(jet.along)].prod() if jet.along else own_size)
 
     return float(duration * equation.operator.remainder(walks.passed, change).mean())

@@ -122,10 +122,7 @@ class Walker:
             found = self._coefficients(here, walks.components[live])
             residual = found.residual
             if has_obstacle:
-                branch, gap = self.equations[0].obstacle_at(here)
-                stops = side * branch >= side * residual
-                # Where the obstacle binds, the generator may rightly fall short of zero.
-                residual = np.where(stops & (side * residual < 0), 0.0, residual)
+                residual, stops, gap = self.equations[0].with_obstacle(here, residual)
                 on_stopping = walks.errors[live] + weights * (gap - residual * owed[live])
                 stopped[live] = np.where(stops & np.isnan(stopped[live]), on_stopping, stopped[live])
                 best[live] = np.minimum(best[live], side * on_stopping)
