@@ -17,12 +17,14 @@ from neuralpde.forms.integrals import FINEST_TOLERANCE, MOST_NODES, Integrator
 from neuralpde.forms.scope import Scope
 from neuralpde.forms.solution import Solution
 from neuralpde.language.calculus import every_node
-from neuralpde.language.nodes import Extremum, Jet, Leaf
+from neuralpde.language.nodes import NONLOCAL, Extremum, Integral, Jet, Leaf, PlaceIntegral, leaves
 
 # Integrals aim at this share of the field's own error, and at no less than this accuracy.
 _QUADRATURE_SHARE, _COARSEST_TOLERANCE = 0.1, 1e-5
 # An extrapolated error of an output is at least this share of the field's.
 _LEAST_SHARE = 0.5
+# Two integrals that differ by less than this share of that floor are conserved, to about this share of their size.
+_CHANCE, _CONSERVED = 1e-4, 1e-10
 # No solve sees its own rounding. It is taken as this share of an output's size, and this share of its value.
 _ROUNDING_OF_SIZE, _ROUNDING_OF_VALUE = 1e-14, 1e-13
 # Under a time limit, an output may take this many nodes for each second of it, and for a few seconds more.
@@ -81,15 +83,25 @@ def outputs_of(found: Assessment, solution: Solution | None = None, seconds: flo
             engine, improved, *perturbed = values[len(own) - 1 :]
             field = found.shortfall * abs(engine - improved)
             if found.is_extrapolated:
-                # A coarser solution can agree at one place by chance, so the error of the whole field sets a floor.
-                field, improved = (
-                    max(field, _LEAST_SHARE * min(each.relative for each in found.gaps.values()) * output.size),
-                    engine,
-                )
+                field, improved = _extrapolated(field, found, name, output), engine
             field = field if solution is None else float(np.hypot(field, values[0] - improved))
             output = output._replace(field=field, noise=float(np.linalg.norm(np.subtract(perturbed, improved))))
         outputs[name] = output
     return outputs
+
+
+def _extrapolated(difference: float, found: Assessment, name: str, output: Output) -> float:
+    """A coarser solution can agree at one place by chance, so the error of the whole field sets a floor.
+
+    For an integral that is a share of the integral of its magnitude, unless the two agree too well for chance.
+    """
+    expression = found.solution.problem.outputs[name]
+    share = _LEAST_SHARE * min(each.relative for each in found.gaps.values())
+    if not all(isinstance(node, Integral | PlaceIntegral) for node in leaves(expression, (Jet, *NONLOCAL))):
+        return max(difference, share * output.size)
+    floor = share * max(Sizes(found.solution).magnitude(expression), abs(output.value or 0.0))
+    # What the equations conserve is the same in every round.
+    return max(difference, floor if difference > _CHANCE * floor else min(floor, _CONSERVED * output.size))
 
 
 def plain_outputs(solution: Solution, reached: Reached | None = None) -> dict[str, Output]:

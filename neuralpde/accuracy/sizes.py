@@ -30,6 +30,11 @@ class Sizes:
     def of(self, expression: sympy.Expr) -> float:
         return rms(np.atleast_1d(self._sampled(expression)))
 
+    def magnitude(self, expression: sympy.Expr) -> float:
+        """Return the mean magnitude, which for an integral is the integral of its integrand's."""
+        values = np.atleast_1d(self._sampled(expression))
+        return rms(np.sqrt(np.abs(values))) ** 2
+
     @cached_property
     def _points(self) -> Array:
         return scatter(self.solution.problem.inside, _POINTS).coordinates

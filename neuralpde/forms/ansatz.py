@@ -48,9 +48,12 @@ class AnsatzField:
     def load(cls, record: Record) -> "AnsatzField":
         return cls(load_field(record["inner"]), record["texts"])
 
+    def bound_to(self, problem: Problem) -> "AnsatzField":
+        return replace(self, formulas=read_ansatz(problem, self.texts))
+
 
 def bound(loaded: Field, problem: Problem) -> Field:
-    """Return a loaded field with its ansatz, if it has one, compiled against a problem."""
+    """Return a loaded field with the formulas that it takes from its problem, if it needs any."""
     if isinstance(loaded, Summed):
         return Summed(tuple(bound(part, problem) for part in loaded.parts))
-    return replace(loaded, formulas=read_ansatz(problem, loaded.texts)) if isinstance(loaded, AnsatzField) else loaded
+    return loaded.bound_to(problem) if hasattr(loaded, "bound_to") else loaded

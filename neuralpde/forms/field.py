@@ -30,6 +30,7 @@ _KINDS = {
     "ansatz": ("forms.ansatz", "AnsatzField"),
     "cells": ("elements.galerkin.fronts.cell_field", "CellField"),
     "line": ("elements.galerkin.fronts.line_field", "LineField"),
+    "recovered": ("elements.galerkin.fronts.storage", "RecoveredField"),
     "network": ("networks.models.field", "NetworkField"),
     "exponential": ("networks.models.exponential", "ExponentialField"),
     "staged": ("networks.models.staged", "StagedField"),

@@ -9,11 +9,11 @@ import numpy as np
 from neuralpde.accuracy.assessment import Fault
 from neuralpde.arrays import Array, Record
 from neuralpde.elements.galerkin.effort import Effort, Patience
-from neuralpde.elements.galerkin.fronts.cell_field import Snapshots
 from neuralpde.elements.galerkin.fronts.cell_march import CellMarch
 from neuralpde.elements.galerkin.fronts.cells import Cells
 from neuralpde.elements.galerkin.fronts.edges import Edge
 from neuralpde.elements.galerkin.fronts.law import Law
+from neuralpde.elements.galerkin.fronts.snapshots import Snapshots
 from neuralpde.elements.galerkin.scheme import Refuted, Solved, Step, TooLarge
 from neuralpde.elements.galerkin.sight import Sight
 from neuralpde.elements.galerkin.statement import NoWeakForm
@@ -75,21 +75,20 @@ class ShockCapturing:
     def run(
         self, plan: Record, sight: Sight, earlier: Solution | None, effort: Effort, spare: float, /
     ) -> Generator[Step, None, Solved]:
-        cells, evolution = self._cells(plan["cells"]), self.law.evolution
+        cells, evolution = self._cells(plan["cells"], sight), self.law.evolution
         if _ARRAYS * 8 * len(evolution.names) * prod(cells.counts) > spare / 2:
             raise TooLarge
         for name in self._unstarted:
             raise Refuted(Fault("undetermined", f"The problem has many solutions: {name} has no starting value."))
         march = CellMarch(cells, self.edges, sight, effort)
-        snapshots, box = Snapshots(march.values), np.array([(each.lower, each.upper) for each in evolution.axes]).T
+        snapshots = Snapshots(cells, march.stored, march.values, "L1")
 
         def so_far() -> Solution:
-            snapshots.offer(march.time, march.values, is_due=True)
-            return evolution.solution(snapshots.field(evolution.time, self.statement.origin, box))
+            return evolution.solution(snapshots.field(march.time, march.stored, march.values))
 
         yield Step(0.0, so_far)
         for time in march.run():
-            snapshots.offer(time, march.values, is_due=time in sight.instants)
+            snapshots.offer(time, march.stored, march.values, is_due=time in sight.instants)
             if snapshots.bytes > spare / 4:
                 raise TooLarge
             yield Step(time, so_far)
@@ -116,11 +115,11 @@ class ShockCapturing:
         fix = "Write each equation as a conservation law, such as diff(h*u, t) + diff(h*u^2 + g*h^2/2, x) = 0."
         return [Fault("undetermined", f"A shock forms, and its speed is not defined as written: {cause}. {fix}")]
 
-    def _cells(self, longest: int) -> Cells:
+    def _cells(self, longest: int, sight: Sight) -> Cells:
         lengths = np.array([axis.upper - axis.lower for axis in self.law.evolution.axes])
         # Every axis is refined in every round, or the estimate would not see its error.
         shares = np.maximum(2.0 ** np.round(np.log2(lengths / lengths.max())), 1 / 4)
-        return Cells(self.law, tuple(int(each) for each in longest * shares))
+        return Cells(self.law, tuple(int(each) for each in longest * shares), sight.breaks)
 
     def _plan(self, cells: float, before: int) -> Record:
         # A multiple of a high power of two lets long runs of cells be merged.
@@ -139,7 +138,7 @@ class ShockCapturing:
 
     def _roughness(self, count: int, sight: Sight) -> Array:
         """Return each component's largest third difference, over its size. The start may be rough for a product."""
-        march = CellMarch(self._cells(count), self.edges, sight, Effort())
+        march = CellMarch(self._cells(count, sight), self.edges, sight, Effort())
         roughness, since = np.zeros(len(march.values)), self.statement.duration / 10 * bool(self.law.undefined)
         for time in march.run():
             for sweep in march.sweeps if time > since else ():

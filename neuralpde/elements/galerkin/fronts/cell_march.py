@@ -8,7 +8,7 @@ import numpy as np
 from neuralpde.accuracy.assessment import Fault
 from neuralpde.arrays import Array
 from neuralpde.elements.galerkin.effort import Effort
-from neuralpde.elements.galerkin.fronts import godunov
+from neuralpde.elements.galerkin.fronts import godunov, limiters
 from neuralpde.elements.galerkin.fronts.cells import Cells
 from neuralpde.elements.galerkin.fronts.edges import Edge, Record
 from neuralpde.elements.galerkin.fronts.godunov import ENDS, Sweep
@@ -41,7 +41,7 @@ class CellMarch:
         expected = evolution.statement.scales
         self.sizes = np.maximum(np.abs(self.values).reshape(len(self.values), -1).max(axis=1), expected.sizes)
         self._wet()
-        limiter = godunov.superbee if self.law.is_linear else self._nonlinear_limiter()
+        limiter = limiters.superbee if self.law.is_linear else self._nonlinear_limiter()
         self.sweeps = [Sweep(cells, axis, each, limiter, self.sizes) for axis, each in enumerate(edges)]
         self._records = {edge: Record() for each in edges for edge in each}
 
@@ -63,8 +63,8 @@ class CellMarch:
         return (fault for edge, record in self._records.items() for fault in edge.faults(record))
 
     def _start(self) -> tuple[States, States]:
-        stored, averages = self.cells.start(self.sight.breaks)
-        values = self.law.unknowns(stored, averages, self.cells.place(0.0))
+        stored, averages = self.cells.start()
+        values = self.cells.unknowns(stored, averages, self.cells.place(0.0))
         return stored.copy(), np.where(np.isfinite(values), values, averages)
 
     def _wet(self) -> None:
@@ -75,9 +75,9 @@ class CellMarch:
                 raise Diverged
             is_dry |= self.values[each] < godunov.DRY * self.sizes[each]
             np.maximum(self.values[each], godunov.DRY * self.sizes[each], out=self.values[each])
-        np.copyto(self.stored, self.law.storage(self.values, self.cells.place(0.0)), where=is_dry)
+        np.copyto(self.stored, self.cells.stored(self.values, self.cells.place(0.0)), where=is_dry)
 
-    def _nonlinear_limiter(self) -> godunov.Limiter:
+    def _nonlinear_limiter(self) -> limiters.Limiter:
         """A single law is tested for convexity, on the range of its data and as much again."""
         if len(self.values) == 1:
             scales, middle = (
@@ -89,11 +89,11 @@ class CellMarch:
             for column in self.law.evolution.space:
                 bends = np.diff(self.law.speeds(trials, self.cells.place(0.0, middle), column)[0].ravel())
                 if (bends > 0).any() and (bends < 0).any():
-                    return godunov.minmod
-        return godunov.monotonised_central
+                    return limiters.minmod
+        return limiters.monotonised_central
 
     def _stable_length(self) -> float:
-        return _COURANT / max((self._fastest / self.cells.widths).max(), 1e-300)
+        return _COURANT / max((self._fastest / self.cells.spacings).max(), 1e-300)
 
     def _step(self, length: float, end: float, shortest: float) -> None:
         while length > shortest:

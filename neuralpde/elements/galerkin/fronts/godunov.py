@@ -3,7 +3,6 @@
 It is Galerkin's method with constants for test functions: each cell's content changes by what crosses its faces.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -14,9 +13,10 @@ from neuralpde.arrays import Array
 from neuralpde.elements.galerkin.fronts.cells import Cells
 from neuralpde.elements.galerkin.fronts.edges import Edge
 from neuralpde.elements.galerkin.fronts.law import Place, States
+from neuralpde.elements.galerkin.fronts.limiters import Limiter, minmod
 from neuralpde.language.nodes import Coordinate
 
-Limiter = Callable[[States, States], States]
+ENDS = (slice(0, 1), slice(-1, None))
 
 # As shares of a component's size: a difference that is rounding, what stands for none of a positive component, and so
 # little of one that dividing by it makes slopes unsafe.
@@ -29,20 +29,6 @@ _WILD = 2.0
 _REPAIRS = 3
 # Where a flux is not convex, the fastest wave lies between two states. It is looked for at these shares of the way.
 _BETWEEN = (0.25, 0.5, 0.75)
-
-
-def minmod(left: States, right: States) -> States:
-    """The most cautious limiter. The others can converge to a wrong solution if the flux is not convex."""
-    return np.maximum(np.minimum(left, right), 0) + np.minimum(np.maximum(left, right), 0)
-
-
-def monotonised_central(left: States, right: States) -> States:
-    return minmod(2 * minmod(left, right), (left + right) / 2)
-
-
-def superbee(left: States, right: States) -> States:
-    """Keeps a jump sharp that no converging characteristics would."""
-    return minmod(2 * minmod(left, right), np.where(np.abs(left) > np.abs(right), left, right))
 
 
 class Swept(NamedTuple):
@@ -86,19 +72,18 @@ class Sweep:
     def advance(self, stored: States, values: States, time: float, length: float) -> Swept:
         """Advance both arrays in place, with the data taken at `time`, which is the middle of the step."""
         stored, values, centres = self.turned(stored), self.turned(values), self.cells.centres[self.axis]
-        ghosts = self._ghosts(values[..., :1], values[..., -1:], self.place(time, centres[:1]), (True, True))
+        ghosts = self.ghosts(values[..., :1], values[..., -1:], self.place(time, centres[:1]), (True, True))
         padded = np.concatenate([ghosts[0], values, ghosts[1]], axis=-1)
         jumps = padded[..., 1:] - padded[..., :-1]
         if (window := self._window(jumps)) is None:
             return Swept(True, 0.0, 0)
         rows, first, last = window
-        across = (slice(None), rows)[: values.ndim - 1]
-        stored, values = stored[(*across, slice(first, last))], values[(*across, slice(first, last))]
-        padded, jumps = padded[(*across, slice(first, last + 2))], jumps[(*across, slice(first, last + 1))]
+        stored, values = _within(stored, *window), _within(values, *window)
+        padded, jumps = _within(padded, rows, first, last + 2), _within(jumps, rows, first, last + 1)
         around = self.place(time, centres.take(np.arange(first - 1, last + 1), mode="clip"), rows)
         slowest, fastest = self._face_speeds(padded, jumps, around)
         speed = float(max(fastest.max(), -slowest.min()))
-        if not speed * length <= self.cells.widths[self.axis]:
+        if not speed * length <= self.cells.spacings[self.axis]:
             return Swept(False, speed, 0)
         slopes = self.limiter(jumps[..., :-1], jumps[..., 1:])
         for each in self.cells.law.positive:
@@ -114,7 +99,7 @@ class Sweep:
             slopes *= ~(wrong | np.roll(wrong, 1, axis=-1) | np.roll(wrong, -1, axis=-1)) & (repairs < _REPAIRS)
         return Swept(False, speed, _REPAIRS * values[0].size)
 
-    def _ghosts(self, first: States, last: States, place: Place, at_edges: tuple[bool, bool]) -> list[States]:
+    def ghosts(self, first: States, last: States, place: Place, at_edges: tuple[bool, bool]) -> list[States]:
         if not self.edges:
             return [last, first] if all(at_edges) else [first, last]
         ghosts = [first, last]
@@ -161,6 +146,10 @@ class Sweep:
         return holds
 
 
+def _within(states: States, rows: slice, first: int, last: int) -> States:
+    return states[:, rows, first:last] if states.ndim == 3 else states[:, first:last]
+
+
 @dataclass(frozen=True)
 class _Step:
     """A sweep of the cells from `first` to `last`, whose faces have these bounds on their speeds."""
@@ -187,10 +176,13 @@ class _Step:
         faces = sweep.cells.faces[sweep.axis][self.first : self.last + 1]
         outflow = flux(self.values + half, self._place(faces[1:])) - flux(self.values - half, self._place(faces[:-1]))
         loss = self._with_inner_terms(outflow, self.values, slopes, centres)
-        middle = law.unknowns(self.stored - ratio / 2 * loss, self.values, centres)
+        middle = sweep.cells.unknowns(self.stored - ratio / 2 * loss, self.values, centres, self._part)
         outflow = self._outflow(middle - half, middle + half, self._place(faces))
         stored = self.stored - ratio * self._with_inner_terms(outflow, middle, slopes, centres)
-        return stored, law.unknowns(stored, middle, centres)
+        return stored, sweep.cells.unknowns(stored, middle, centres, self._part)
+
+    def _part(self, states: States) -> States:
+        return _within(self.sweep.turned(states), self.rows, self.first, self.last)
 
     def _place(self, along: Array) -> Place:
         return self.sweep.place(self.time, along, self.rows)
@@ -208,7 +200,7 @@ class _Step:
         """Return what leaves each cell, given the states just inside its two faces."""
         sweep, law = self.sweep, self.sweep.cells.law
         at_edges = self.first == 0, self.last == sweep.cells.counts[sweep.axis]
-        ghosts = sweep._ghosts(lower[..., :1], upper[..., -1:], faces, at_edges)
+        ghosts = sweep.ghosts(lower[..., :1], upper[..., -1:], faces, at_edges)
         left, right = np.concatenate([ghosts[0], upper], axis=-1), np.concatenate([lower, ghosts[1]], axis=-1)
         from_left, from_right = (law.fluxes[sweep.column](each, faces) for each in (left, right))
         upwind, gap = self.fastest / (self.fastest - self.slowest), law.storage(right, faces) - law.storage(left, faces)
@@ -221,6 +213,3 @@ class _Step:
             across = products((left + right) / 2, faces, right - left)
             outflow += (upwind * across)[..., :-1] + ((1 - upwind) * across)[..., 1:]
         return outflow
-
-
-ENDS = (slice(0, 1), slice(-1, None))

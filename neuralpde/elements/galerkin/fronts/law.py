@@ -11,6 +11,7 @@ from jaxtyping import Float
 from neuralpde.arrays import Array
 from neuralpde.elements.galerkin.fronts.balance import Balance, balance_of, derivatives_in, scaled
 from neuralpde.elements.galerkin.fronts.evolution import Evolution
+from neuralpde.elements.galerkin.fronts.storage import Storage
 from neuralpde.elements.galerkin.statement import NoWeakForm
 from neuralpde.elements.galerkin.tape import Tape
 from neuralpde.language import nodes
@@ -68,6 +69,7 @@ class Law:
         self._order, rows = _in_order([self._balance(term) for term in evolution.equations])
         self._unknowns = [Leaf(Jet(each)) for each in range(count)]
         self.storage = Formulas([row.storage for row in rows])
+        self.storages = [Storage.of(row.storage, evolution) for row in rows]
         self.fluxes = {column: Formulas([row.fluxes[column] for row in rows]) for column in evolution.space}
         self.products = {column: Formulas([_product(row.rest, column) for row in rows]) for column in evolution.space}
         sources = [substitute(row.rest, dict.fromkeys(derivatives_in(row.rest), sympy.S.Zero)) for row in rows]
@@ -84,6 +86,16 @@ class Law:
         under += [each.args[0] for each in whole.atoms(sympy.log)]
         under += [factor for index in self._order for factor in sympy.Mul.make_args(self._capacity(index))]
         self.positive = [index for index, each in enumerate(self._unknowns) if each in under]
+
+    @property
+    def saved_densities(self) -> dict[int, sympy.Expr]:
+        """The densities whose integrals the unknowns would not keep, in an order in which those can be found."""
+        if not all(each.is_uniform for each in self.storages):
+            return {}
+        if all(each.is_linear and not each.is_weighted for each in self.storages):
+            return {}
+        densities = {index: self.storages[index].density for index in self._order}
+        return {index: each for index, each in densities.items() if each != self._unknowns[index]}
 
     def unknowns(self, stored: States, guess: States, place: Place) -> States:
         """Return the u for which M(u) is `stored`, and NaN where there is none."""
@@ -204,11 +216,10 @@ def _product(rest: sympy.Expr, column: int) -> sympy.Expr:
 def _moments(matrix: sympy.Matrix) -> list[sympy.Expr]:
     """Return the mean and the variance of a matrix's eigenvalues."""
     mean = matrix.trace() / matrix.rows
-    moments = [mean, matrix.multiply_elementwise(matrix.T).values()]
-    moments[1] = sympy.Add(*moments[1]) / matrix.rows - mean**2
+    variance = sympy.Add(*matrix.multiply_elementwise(matrix.T).values()) / matrix.rows - mean**2
     is_rational = not matrix.atoms(sympy.Function, sympy.Max, sympy.Min) and not any(
         each.base.is_Add and each.exp != 2 for each in matrix.atoms(sympy.Pow)
     )
-    if matrix.rows > 1 and is_rational and sympy.count_ops(moments[1]) <= _MOST_EXPANDED:
-        return [sympy.expand(each) for each in moments]
-    return moments
+    if matrix.rows > 1 and is_rational and sympy.count_ops(variance) <= _MOST_EXPANDED:
+        return [sympy.expand(mean), sympy.expand(variance)]
+    return [mean, variance]

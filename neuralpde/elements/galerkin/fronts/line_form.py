@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import permutations
 from typing import Any, Literal, NamedTuple, cast
 
@@ -10,6 +11,7 @@ import sympy
 
 from neuralpde.elements.galerkin.fronts.balance import Balance, balance_of
 from neuralpde.elements.galerkin.fronts.evolution import Evolution
+from neuralpde.elements.galerkin.fronts.storage import Storage
 from neuralpde.elements.galerkin.statement import NoWeakForm
 from neuralpde.geometry.patchwork import Patchwork
 from neuralpde.language import nodes
@@ -68,6 +70,27 @@ class LineForm:
     @property
     def moves(self) -> bool:
         return any(not end.is_number for interval in self.intervals.values() for end in interval)
+
+    @cached_property
+    def fronts(self) -> list[int]:
+        """The lumped components that place an end of an interval."""
+        return [jet.component for jet in nodes.leaves(sympy.Tuple(*sum(self.intervals.values(), ())), Jet)]
+
+    @cached_property
+    def storages(self) -> dict[int, Storage]:
+        """On a mesh that moves, a weight changes with time, and so stays in the density."""
+        if self.moves:
+            return {field: Storage(sympy.S.One, each.storage) for field, each in self.balances.items()}
+        return {field: Storage.of(each.storage, self.evolution) for field, each in self.balances.items()}
+
+    @cached_property
+    def saved_densities(self) -> dict[int, sympy.Expr]:
+        """The densities whose integrals the unknowns would not keep, and from which those can be found."""
+        return {
+            field: each.density
+            for field, each in self.storages.items()
+            if each.is_uniform and not each.is_linear and each.density.has(Leaf(Jet(field))) and not self.moves
+        }
 
     def flux(self, field: int) -> sympy.Expr:
         return self.balances[field].fluxes[self.column]
@@ -214,8 +237,7 @@ class LineForm:
         parts = [each.residual for each in self.closures] + [each.rest for each in self.balances.values()]
         rates = {jet.component for each in parts for jet in every_node(each, Jet) if self.evolution.time in jet.along}
         stored = {jet.component for each in self.balances.values() for jet in nodes.leaves(each.storage, Jet)}
-        fronts = {jet.component for each in self.intervals.values() for jet in nodes.leaves(sympy.Tuple(*each), Jet)}
-        needed, starts = rates | stored | fronts, self.evolution.starts
+        needed, starts = rates | stored | set(self.fronts), self.evolution.starts
         for component in sorted(needed - starts.keys(), reverse=True):
             if component in self.evolution.lumped or not self._starts_empty(component):
                 self.lacks.append(f"{self.evolution.names[component]} has no starting value")

@@ -1,12 +1,23 @@
 """What a march on a line keeps of its steps, and what must stay true of them."""
 
+from collections.abc import Iterator
+
 import numpy as np
+import sympy
+from jaxtyping import Float
 
 from neuralpde.accuracy.assessment import Fault
 from neuralpde.arrays import Array
 from neuralpde.elements.galerkin.fronts.line_field import LineField
 from neuralpde.elements.galerkin.fronts.line_operator import LineOperator, Vectors
+from neuralpde.elements.galerkin.fronts.storage import RecoveredField
 from neuralpde.elements.galerkin.scheme import Refuted
+from neuralpde.forms.field import Field
+from neuralpde.language.calculus import substitute
+from neuralpde.language.nodes import Jet
+
+State = Float[Array, "2 unknowns"]
+"""The unknowns, and what each node stores."""
 
 # Steps leave a component below zero by less than this many tolerances. More than that is the solution's own doing.
 _UNDERSHOOT = 10.0
@@ -20,21 +31,22 @@ class LineHistory:
     """The `nonnegative` components have a diffusivity that vanishes with them, and start from no negative value."""
 
     def __init__(
-        self, operator: LineOperator, start: Vectors, nonnegative: list[int], sizes: Array, tolerance: float
+        self, operator: LineOperator, start: State, nonnegative: list[int], sizes: Array, tolerance: float
     ) -> None:
         self.operator, self.nonnegative, self.sizes, self.tolerance = operator, set(nonnegative), sizes, tolerance
-        self.times, self.controls, self._thickest = [0.0], [start], np.zeros(len(operator.phases))
+        self.times, self.controls, self._thickest = [0.0], [self._kept(start)], np.zeros(len(operator.phases))
 
-    def keep(self, time: float, values: Vectors, rates: tuple[Vectors, Vectors] | None) -> None:
+    def keep(self, time: float, state: State, rates: tuple[State, State] | None) -> None:
         """With the rates at its two ends, a step is Hermite's cubic. Otherwise it is straight."""
         operator, evolution = self.operator, self.operator.form.evolution
+        values = self._kept(state)
         self._require_within_walls(time, values)
         if len(self.times) == 1:
             for component, at in operator.entries.items():
                 if component not in evolution.starts:
                     self.controls[0][at] = values[at]
         length, before = time - self.times[-1], self.controls[-1]
-        first, last = rates or [(values - before) / length] * 2
+        first, last = map(self._kept, rates) if rates else [(values - before) / length] * 2
         self.controls += [before + length / 3 * first, values - length / 3 * last, values]
         self.times.append(time)
         for field in sorted(self.nonnegative):
@@ -45,7 +57,7 @@ class LineHistory:
                     cause = f"At {evolution.moment(time)}, {evolution.names[field]} falls below zero"
                     raise Refuted(Fault("diverged", f"{cause}, where its equation has no meaning."))
 
-    def field(self) -> LineField:
+    def field(self) -> Field:
         operator, form, evolution = self.operator, self.operator.form, self.operator.form.evolution
         times, controls = np.array(self.times), np.array(self.controls)
         if len(times) == 1:
@@ -61,7 +73,12 @@ class LineHistory:
             form.fields.index(each) if each in form.fields else -1 - evolution.lumped.index(each)
             for each in evolution.aliases
         ]
-        return LineField(
+        values = [self._cut_off(controls[:, operator.at[each]], each) for each in form.fields]
+        for field, densities in zip(form.saved_densities, self._densities(controls), strict=True):
+            rows.append(len(values))
+            is_empty_at_zero = substitute(form.saved_densities[field], {Jet(field): sympy.S.Zero}) == 0
+            values.append(self._cut_off(densities, field) if is_empty_at_zero else densities)
+        kept = LineField(
             evolution.time,
             times,
             evolution.statement.origin,
@@ -69,19 +86,33 @@ class LineHistory:
             operator.mesh.degree,
             walls,
             np.array(rows),
-            np.array([self._values(controls, each) for each in form.fields]),
+            np.array(values),
             np.array([ends[each] for each in form.fields])
             if form.moves
-            else np.tile(walls[:, None], (len(ends), 1, 1)),
+            else np.tile(walls[:, None], (len(values), 1, 1)),
             controls[:, list(operator.lumped.values())].T.copy(),
         )
+        return RecoveredField(kept, False, form.saved_densities, evolution.aliases) if form.saved_densities else kept
 
-    def _values(self, controls: Array, field: int) -> Array:
+    def _kept(self, state: State) -> Array:
+        """Return the unknowns, followed by what each node stores of each density that is saved."""
+        operator = self.operator
+        return np.concatenate([state[0], *(state[1, operator.at[each]] for each in operator.form.saved_densities)])
+
+    def _densities(self, controls: Array) -> Iterator[Array]:
+        operator, axis = self.operator, self.operator.form.axis
+        for row, field in enumerate(operator.form.saved_densities):
+            first, has_weight = operator.size + row * operator.mesh.size, operator.weighs(field)
+            densities = controls[:, first : first + len(has_weight)] / (
+                operator.masses[field] * (axis.upper - axis.lower)
+            )
+            yield np.where(has_weight, densities, np.roll(densities, -1, axis=1))
+
+    def _cut_off(self, values: Float[Array, "controls nodes"], field: int) -> Array:
         """An undershoot is cut off, and its mass taken from the rest in proportion."""
-        values, masses = controls[:, self.operator.at[field]], self.operator.mesh.masses
         if field not in self.nonnegative:
             return values
-        kept = np.where(values > _ZERO * self.sizes[field], values, 0.0)
+        masses, kept = np.abs(self.operator.masses[field]), np.where(values > _ZERO * values.max(), values, 0.0)
         wanted, found = np.maximum(values @ masses, 0), kept @ masses
         return kept * np.divide(wanted, found, out=np.ones(len(found)), where=found > 0)[:, None]
 

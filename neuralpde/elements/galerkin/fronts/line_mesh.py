@@ -13,6 +13,8 @@ from neuralpde.arrays import Array
 # The density of elements is 1 plus, for each end, this over the root of their number, over the distance from that end.
 _CROWDING = 0.35
 _SAMPLES = 400
+# Data are integrated with this many more Gauss points than the degree.
+_SPARE_POINTS = 4
 
 
 @dataclass(frozen=True)
@@ -94,7 +96,16 @@ class LineMesh:
         total[..., self.degree :: self.degree] += local[..., -1, :]
         return total
 
-    def projection(self, order: int) -> tuple[Float[Array, "points elements"], Float[Array, "nodes points"]]:
-        """Return Gauss points, and the matrix that takes values there to an element's share of each node's mass."""
-        points, weights = legendre.leggauss(order)
-        return self.points_at(points), (legendre.legvander(points, self.degree) @ self.to_legendre).T * weights
+    @cached_property
+    def gauss_points(self) -> Float[Array, "points elements"]:
+        return self.points_at(self._gauss_rule[0])
+
+    def shares(self, values: Float[Array, "points elements"]) -> Float[Array, "nodes elements"]:
+        """Return the integral over each element of each node's polynomial times a function at the `gauss_points`."""
+        points, weights = self._gauss_rule
+        polynomials = legendre.legvander(points, self.degree) @ self.to_legendre
+        return (polynomials.T * weights) @ np.broadcast_to(values, self.gauss_points.shape) * self.halves
+
+    @cached_property
+    def _gauss_rule(self) -> tuple[Array, Array]:
+        return legendre.leggauss(self.degree + _SPARE_POINTS)

@@ -4,12 +4,12 @@ Each field's interval is mapped onto [0, 1] (Landau's transformation). With thic
 ∂M/∂t + ∂F/∂x + R = 0 becomes ∂(L M)/∂t + ∂(F - w M)/∂ξ + L R = 0, which conserves M however the ends move.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import sympy
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 
 from neuralpde.arrays import Array
 from neuralpde.elements.galerkin.fronts.balance import derivatives_in
@@ -18,6 +18,7 @@ from neuralpde.elements.galerkin.fronts.line_mesh import LineMesh
 from neuralpde.elements.galerkin.tape import Tape
 from neuralpde.language import algebra, nodes
 from neuralpde.language.calculus import partial, substitute, total_derivative
+from neuralpde.language.evaluate import evaluate
 from neuralpde.language.nodes import Coordinate, Jet, Leaf
 
 Vectors = Float[Array, "*batch unknowns"]
@@ -28,6 +29,13 @@ Known = dict[Any, Any]
 # Data are taken this share of an element inside it, so that each sees its own side of a jump, and 1/r is finite.
 _INSET = 1e-10
 _NEAR_ZERO = 1e-30
+# A node whose weight is this share of its neighbour's has none.
+_WEIGHTLESS = 1e-6
+
+
+@dataclass(frozen=True)
+class _Weight:
+    field: int
 
 
 class Stage(NamedTuple):
@@ -55,9 +63,12 @@ class LineOperator:
         self.phases = {each: [f for f in form.fields if form.intervals[f] == each] for each in form.intervals.values()}
         ends = [end for interval in self.phases for end in interval]
         self._ends, self._speeds = Tape(ends), Tape([total_derivative(each, self.time) for each in ends])
-        balances = {
-            field: replace(each, storage=_blunted(each.storage, blunting)) for field, each in form.balances.items()
-        }
+        self._weights = {_Weight(field): self._nodal_weights(field) for field in form.fields}
+        self.masses = {field: mesh.assembled(self._weights[_Weight(field)] * mesh.weights) for field in form.fields}
+        balances = {}
+        for field, (weight, density) in form.storages.items():
+            storage = (weight if weight.is_number else Leaf(_Weight(field))) * _blunted(density, blunting)
+            balances[field] = replace(form.balances[field], storage=storage)
         self._storages = [Tape([balances[each].storage for each in fields]) for fields in self.phases.values()]
         self._balances = [
             Tape([part for each in fields for part in balances[each].parts]) for fields in self.phases.values()
@@ -84,6 +95,19 @@ class LineOperator:
         known = {Jet(each): values[..., row] for each, row in self.lumped.items()} | {Coordinate(self.time): time}
         ends = self._ends(known.__getitem__)
         return [(lower, upper - lower) for lower, upper in zip(ends[::2], ends[1::2], strict=True)]
+
+    def weighs(self, field: int) -> Bool[Array, " nodes"]:
+        """Say which nodes store anything. At a high degree, one on the axis does not."""
+        means = self.masses[field] / self.mesh.masses
+        return np.abs(means) > _WEIGHTLESS * np.abs(np.r_[means[1:], means[-2]])
+
+    def at_start(self, expression: sympy.Expr, lower: Any, thickness: Any) -> Float[Array, "points elements"]:
+        """Return a function of the place at the Gauss points of an interval."""
+        place = {
+            Coordinate(self.time): np.zeros(()),
+            Coordinate(self.form.column): lower + thickness * self.mesh.gauss_points,
+        }
+        return evaluate(expression, place.__getitem__)
 
     def stored(self, values: Vectors, time: float) -> Vectors:
         """Return each node's share of what its equation conserves."""
@@ -169,6 +193,11 @@ class LineOperator:
                 )
         return found
 
+    def _nodal_weights(self, field: int) -> Float[Array, "nodes elements"]:
+        """Return stand-ins for a storage's weight, with which the nodes' rule gives its exact integrals."""
+        axis, weight = self.form.axis, self.form.storages[field].weight
+        return self.mesh.shares(self.at_start(weight, axis.lower, axis.upper - axis.lower)) / self.mesh.weights
+
     def _tape_of(self, closure: Closure) -> Tape:
         """A condition on a slope is solved for it."""
         if closure.kind != "slope":
@@ -185,7 +214,7 @@ class LineOperator:
         return known | {Coordinate(self.time): np.float64(time)}
 
     def _place(self, lower: Array, thickness: Array) -> Known:
-        return {Coordinate(self.form.column): _spread(lower) + _spread(thickness) * self._points}
+        return {Coordinate(self.form.column): _spread(lower) + _spread(thickness) * self._points, **self._weights}
 
     def _local(self, values: Vectors, field: int) -> Float[Array, "*batch nodes elements"]:
         return values[..., self.at[field]].take(self.mesh.numbers, axis=-1)

@@ -6,6 +6,8 @@ from functools import partial
 from itertools import pairwise
 
 import numpy as np
+import sympy
+from jaxtyping import Float
 
 from neuralpde.accuracy.assessment import Fault
 from neuralpde.arrays import Array, Record
@@ -21,8 +23,9 @@ from neuralpde.elements.galerkin.scheme import Refuted, Solved, Step, TooLarge
 from neuralpde.elements.galerkin.sight import Sight
 from neuralpde.forms.solution import Solution
 from neuralpde.language import nodes
+from neuralpde.language.calculus import substitute
 from neuralpde.language.evaluate import evaluate
-from neuralpde.language.nodes import Coordinate, Jet
+from neuralpde.language.nodes import Jet
 from neuralpde.problem.model import Term
 
 
@@ -76,20 +79,15 @@ class LineScheme:
         return []
 
     def first_plan(self, sight: Sight) -> Record:
-        evolution, resolution, length = (
-            self.form.evolution,
-            self.resolution,
-            self.form.axis.upper - self.form.axis.lower,
-        )
+        evolution, resolution = self.form.evolution, self.resolution
+        length = self.form.axis.upper - self.form.axis.lower
         peclet = max(each.peclet for each in self.regimes.values())
         narrowest = (sight.upper - sight.lower).min(initial=length) if self.form.moves else length
         elements = max(
             resolution.elements, min(max(2 * peclet / resolution.degree, length / narrowest), _MOST_FIRST_ELEMENTS)
         )
         sizes = evolution.declared(self.statement.scales.sizes)
-        sizes[
-            [jet.component for each in self.form.intervals.values() for end in each for jet in nodes.leaves(end, Jet)]
-        ] = length
+        sizes[self.form.fronts] = length
         return self._plan(int(elements), resolution.tolerance, _FIRST_DEPTH, sizes, 1)
 
     def run(
@@ -102,7 +100,7 @@ class LineScheme:
         )
         start, first_share = self._start(operator, sizes, tolerance)
         nonnegative = [field for field, each in self.regimes.items() if each.nonnegative]
-        history = LineHistory(operator, start.copy(), nonnegative, sizes, tolerance)
+        history = LineHistory(operator, start, nonnegative, sizes, tolerance)
         steps = LineSteps(operator, start, sizes, tolerance, effort, history.keep)
 
         def so_far() -> Solution:
@@ -113,7 +111,7 @@ class LineScheme:
             steps.restart((begin, end))
             length = (end - begin) * (_FIRST_STEP if begin else first_share)
             for time in StepControl().march(steps, begin, end, length, sight.pulses):
-                if len(history.controls) * start.nbytes > spare / 4:
+                if len(history.controls) * history.controls[0].nbytes > spare / 4:
                     raise TooLarge
                 yield Step(time, so_far)
         for lack in self.form.lacks:
@@ -168,22 +166,37 @@ class LineScheme:
                 edges = np.union1d(edges, (edges[1:] + edges[:-1])[wide] / 2)
         return LineMesh(edges, mesh.degree)
 
-    def _start(self, operator: LineOperator, sizes: Array, tolerance: float) -> tuple[Vectors, float]:
-        """Return the starting values, and the share of the time that the first step should take."""
-        evolution, mesh, values = self.form.evolution, operator.mesh, np.zeros(operator.size)
-        now = np.zeros(())
+    def _start(
+        self, operator: LineOperator, sizes: Array, tolerance: float
+    ) -> tuple[Float[Array, "2 unknowns"], float]:
+        """Return the starting values and what they store, and the share of the time that the first step should take."""
+        form, evolution, mesh = self.form, self.form.evolution, operator.mesh
+        values, now = np.zeros(operator.size), np.zeros(())
         for component, row in operator.lumped.items():
             values[row] = evaluate(evolution.start_of(component), lambda _: now)
         first_share = self._open_phases(operator, values, _SEED * tolerance * sizes)
-        points, projection = mesh.projection(mesh.degree + 3)
-        for fields, (lower, thickness) in zip(operator.phases.values(), operator.intervals(values, now), strict=True):
-            place = {Coordinate(evolution.time): now, Coordinate(self.form.column): lower + thickness * points}
-            for field in fields:
-                given = evaluate(evolution.start_of(field), place.__getitem__)
-                masses = projection @ np.broadcast_to(given, points.shape) * mesh.halves
-                values[operator.at[field]] = mesh.assembled(masses) / mesh.masses
+        phases = zip(operator.phases.values(), operator.intervals(values, now), strict=True)
+        intervals = {field: interval for fields, interval in phases for field in fields}
+
+        def shares(expression: sympy.Expr, field: int) -> Array:
+            return mesh.assembled(mesh.shares(operator.at_start(expression, *intervals[field])))
+
+        for field, (weight, _) in form.storages.items():
+            start, at = evolution.start_of(field), operator.at[field]
+            values[at] = shares(start, field) / mesh.masses
+            np.divide(
+                shares(weight * start, field), operator.masses[field], out=values[at], where=operator.weighs(field)
+            )
         # A value that jumps at a front would throw it out of a thin phase.
-        return operator.with_given_values(values, 0.0) if self.form.moves else values, first_share
+        values = operator.with_given_values(values, 0.0) if form.moves else values
+        stored, starts = (
+            operator.stored(values, 0.0),
+            {Jet(each): evolution.start_of(each) for each in operator.entries},
+        )
+        for field in form.saved_densities:
+            given = substitute(form.balances[field].storage, starts)
+            stored[operator.at[field]] = intervals[field][1] * shares(given, field)
+        return np.stack([values, stored]), first_share
 
     def _open_phases(self, operator: LineOperator, values: Vectors, seeds: Array) -> float:
         """Open each phase that has no thickness by its front's seed. Return the share of the time that this takes."""

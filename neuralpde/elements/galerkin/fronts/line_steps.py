@@ -8,6 +8,7 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from jaxtyping import Float
 
 from neuralpde.arrays import Array
 from neuralpde.elements.galerkin.effort import Effort
@@ -34,22 +35,21 @@ class State(NamedTuple):
 
 
 class LineSteps:
-    """`keep` is given each time reached, with the unknowns and their rates. A first step has no rates to give."""
+    """`keep` is given each time reached, with the state and the rates at both ends. A first step has no rates."""
 
     order, price, most_growth = 4, 0.3, 5.0
 
     def __init__(
         self,
         operator: LineOperator,
-        start: Vectors,
+        start: Float[Array, "2 unknowns"],
         sizes: Array,
         tolerance: float,
         effort: Effort,
-        keep: Callable[[float, Vectors, tuple[Vectors, Vectors] | None], None],
+        keep: Callable[[float, Array, tuple[Array, Array] | None], None],
     ) -> None:
         self.operator, self.tolerance, self.effort, self.keep = operator, tolerance, effort, keep
-        both = np.stack([start, operator.stored(start, 0.0)])
-        self.state, self.interval, self._is_starting = State(both, 0 * both), (0.0, 0.0), True
+        self.state, self.interval, self._is_starting = State(start, 0 * start), (0.0, 0.0), True
         self._jacobian = BandedJacobian(
             operator.size, operator.width * (operator.mesh.degree + 1) - 1, _shared(operator)
         )
@@ -57,9 +57,11 @@ class LineSteps:
         for component, at in operator.entries.items():
             self._sizes[at] = sizes[component]
             self._masses[at] = operator.mesh.masses if isinstance(at, slice) else 1.0
-        fronts = {jet.component for each in operator.phases for end in each for jet in nodes.leaves(end, nodes.Jet)}
-        self._fronts = [operator.lumped[each] for each in sorted(fronts)]
-        self._length, self._contraction, self._spread, self._first = 0.0, 1.0, self._sizes.copy(), start
+        form = operator.form
+        self._fronts = [operator.lumped[each] for each in form.fronts]
+        held = {each.component for each in form.closures if each.kind == "value"}
+        self._sealed = [operator.at[each] for each in form.saved_densities if each not in held]
+        self._length, self._contraction, self._first = 0.0, 1.0, start[0]
 
     def restart(self, interval: tuple[float, float]) -> None:
         """Begin a stretch of time in which the data are smooth."""
@@ -79,7 +81,7 @@ class LineSteps:
             if found is None:
                 self._length = 0.0
                 return np.inf
-            values = np.stack([found, self.operator.stored(found, stage.time)])
+            values = np.stack([found, self._stored(found, stage)])
             rates.append((values - known) / step)
         self._trial = State(values, rates[-1])
         weights = START_ERROR_WEIGHTS if self._is_starting else ERROR_WEIGHTS
@@ -87,12 +89,12 @@ class LineSteps:
         return float(np.sqrt(self._shares(values[0], time + length) @ (error / self._sizes) ** 2)) / self.tolerance
 
     def accept(self, time: float) -> None:
-        rates = None if self._is_starting else (self.state.rates[0], self._trial.rates[0])
+        rates = None if self._is_starting else (self.state.rates, self._trial.rates)
         self.state, self._is_starting = self._trial, False
         # Sizes were guessed, and a solution may outgrow them.
         for at in self.operator.entries.values():
             self._sizes[at] = max(self._sizes[at].max(), np.abs(self.state.values[0] - self._first)[at].max() / 5)
-        self.keep(time, self.state.values[0], rates)
+        self.keep(time, self.state.values, rates)
 
     def _solve(self, stage: Stage, values: Vectors, sizes: Array) -> Vectors | None:
         function, last = partial(self.operator.residual, stage=stage), np.inf
@@ -121,6 +123,16 @@ class LineSteps:
                 return values
             is_stale, last = share < 1 or (last < np.inf and size > _SLOW * last), size
         return None
+
+    def _stored(self, values: Vectors, stage: Stage) -> Vectors:
+        """Newton's method leaves a nonlinear storage a little off balance. Share that among the nodes that changed."""
+        stored = self.operator.stored(values, stage.time)
+        if self._sealed:
+            self._count(1)
+            surplus, changes = stage.length * self.operator.residual(values, stage), np.abs(stored - stage.stored)
+            for at in self._sealed:
+                stored[at] -= surplus[at].sum() * changes[at] / (changes[at].sum() or 1.0)
+        return stored
 
     def _thicknesses(self, values: Vectors, time: float) -> Array:
         return np.array([thickness for _, thickness in self.operator.intervals(values, np.float64(time))])
