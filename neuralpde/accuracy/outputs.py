@@ -23,8 +23,8 @@ from neuralpde.language.nodes import NONLOCAL, Extremum, Integral, Jet, Leaf, Pl
 _QUADRATURE_SHARE, _COARSEST_TOLERANCE = 0.1, 1e-5
 # An extrapolated error of an output is at least this share of the field's.
 _LEAST_SHARE = 0.5
-# Two integrals that differ by less than this share of that floor are conserved, to about this share of their size.
-_CHANCE, _CONSERVED = 1e-4, 1e-10
+# Two integrals do not agree this many times too well by chance. A conserved one is kept to this share of its size.
+_LUCKIEST, _CONSERVED = 300.0, 1e-10
 # No solve sees its own rounding. It is taken as this share of an output's size, and this share of its value.
 _ROUNDING_OF_SIZE, _ROUNDING_OF_VALUE = 1e-14, 1e-13
 # Under a time limit, an output may take this many nodes for each second of it, and for a few seconds more.
@@ -101,7 +101,7 @@ def _extrapolated(difference: float, found: Assessment, name: str, output: Outpu
         return max(difference, share * output.size)
     floor = share * max(Sizes(found.solution).magnitude(expression), abs(output.value or 0.0))
     # What the equations conserve is the same in every round.
-    return max(difference, floor if difference > _CHANCE * floor else min(floor, _CONSERVED * output.size))
+    return max(difference, min(floor, max(_LUCKIEST * difference, _CONSERVED * output.size)))
 
 
 def plain_outputs(solution: Solution, reached: Reached | None = None) -> dict[str, Output]:

@@ -86,7 +86,7 @@ def test_a_shock_tube_in_primitive_variables():
     outcome = of_example("shock_tube", 3e-2)
     assert_honest(outcome, "finite volumes")
     assert abs(outcome.outputs["behind_the_shock"] - 0.30313017805) < outcome.output_errors["behind_the_shock"]
-    assert everywhere(outcome, "u").max() < 1.05 * 0.92745
+    assert everywhere(outcome, "u").max() < 1.02 * 0.92745
 
 
 def test_a_dry_bed_stays_positive_and_keeps_its_water():

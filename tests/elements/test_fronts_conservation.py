@@ -13,7 +13,7 @@ LOOSE = {"accept": 0.2, "stop": {"error": 0.2}}
 def reloaded(outcome, text, *point):
     problem = outcome.solution.problem
     loaded = Solution.load(problem, outcome.solution.save())
-    return Function(loaded, problem.parse(text))(*point or [0.0] * len(problem.domain.axes))
+    return Function(loaded, problem.parse(text))(*point or problem.domain.lower)
 
 
 def test_a_small_conserved_integral_does_not_spoil_the_verdict():
@@ -51,9 +51,9 @@ def test_degenerate_diffusion_in_a_sphere():
 
 
 def test_soil_holds_just_the_rain_that_fell():
-    curves = {"theta(h)": "0.35/sqrt(1 + 9*h^2)", "K(h)": "5e-6*exp(5*h)"}
-    conditions = ["h(0, x) = -1.2", "-K(h)*(h_x - 1) = 1e-6 on x = 0", "h_x(t, 0.4) = 1"]
+    curves = {"theta(h)": "0.35/sqrt(1 + 9*h^2)", "K(h)": "5e-6*exp(8*h)"}
+    conditions = ["h(0, x) = where(x < 0.1, -0.1, -1.2)", "-K(h)*(h_x - 1) = 1e-6 on x = 0", "h_x(t, 0.4) = 1"]
     equations = ["diff(theta(h), t) = diff(K(h)*(h_x - 1), x)"]
     outcome = solved(span(3600, 0, 0.4), equations, conditions, unknowns=["h"], define=curves)
     water = reloaded(outcome, "integral(theta(h(1234, x)), x, 0, 0.4)")
-    assert water == pytest.approx(0.14 / np.hypot(1, 3.6) + 1234e-6, rel=1e-10)
+    assert water == pytest.approx(0.035 / np.hypot(1, 0.3) + 0.105 / np.hypot(1, 3.6) + 1234e-6, rel=1e-10)

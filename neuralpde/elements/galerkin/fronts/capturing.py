@@ -7,6 +7,7 @@ from math import prod
 import numpy as np
 
 from neuralpde.accuracy.assessment import Fault
+from neuralpde.accuracy.norms import Norm
 from neuralpde.arrays import Array, Record
 from neuralpde.elements.galerkin.effort import Effort, Patience
 from neuralpde.elements.galerkin.fronts.cell_march import CellMarch
@@ -14,6 +15,7 @@ from neuralpde.elements.galerkin.fronts.cells import Cells
 from neuralpde.elements.galerkin.fronts.edges import Edge
 from neuralpde.elements.galerkin.fronts.law import Law
 from neuralpde.elements.galerkin.fronts.snapshots import Snapshots
+from neuralpde.elements.galerkin.marching import Diverged
 from neuralpde.elements.galerkin.scheme import Refuted, Solved, Step, TooLarge
 from neuralpde.elements.galerkin.sight import Sight
 from neuralpde.elements.galerkin.statement import NoWeakForm
@@ -36,10 +38,16 @@ _KINK, _JUMP = 0.4, 0.75
 _RIM, _SMOOTH = 4, 1e-6
 # A state and its fluxes take about this many arrays.
 _ARRAYS = 60
+# Up to about this many cells, the calls of NumPy cost as much as the arithmetic.
+_OVERHEAD = 2000
+# A coarse solve that takes more work than this has sources that grow or oscillate too quickly for these steps.
+_MOST_TRIAL_WORK = 5.0
 
 
 class ShockCapturing:
     description = "finite volumes, because it is a conservation law whose solution has a jump or a kink"
+    norm: Norm = "L1"
+    order, refinement = _ORDER, _REFINEMENT
     patience = Patience(until_accepted=60.0, per_digit=2.0)
 
     def __init__(self, law: Law) -> None:
@@ -81,22 +89,23 @@ class ShockCapturing:
         for name in self._unstarted:
             raise Refuted(Fault("undetermined", f"The problem has many solutions: {name} has no starting value."))
         march = CellMarch(cells, self.edges, sight, effort)
-        snapshots = Snapshots(cells, march.stored, march.values, "L1")
+        snapshots = Snapshots(cells, march.stored, march.values, self.norm)
 
         def so_far() -> Solution:
             return evolution.solution(snapshots.field(march.time, march.stored, march.values))
 
         yield Step(0.0, so_far)
-        for time in march.run():
+        for time in march.run_finely_at_first() if len(self.edges) == 1 else march.run():
             snapshots.offer(time, march.stored, march.values, is_due=time in sight.instants)
             if snapshots.bytes > spare / 4:
                 raise TooLarge
             yield Step(time, so_far)
         for fault in [*self._undefined(), *march.faults()]:
             raise Refuted(fault)
-        method = {"form": "finite volumes", "norm": "L1", "cells": list(cells.counts), "steps": march.steps}
-        share = 1 / ((plan["cells"] / plan["before"]) ** _ORDER - 1) if plan["before"] else 1.0
-        return Solved(so_far(), None, method, partial(self._following, plan), share)
+        method = {"form": "finite volumes", "norm": self.norm, "cells": list(cells.counts), "steps": march.steps}
+        unmet = self.law.reacting.text if march.is_too_coarse else ""
+        share = 1 / ((plan["cells"] / plan["before"]) ** self.order - 1) if plan["before"] else 1.0
+        return Solved(so_far(), None, method, partial(self._following, plan), share, unmet=unmet)
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -125,13 +134,12 @@ class ShockCapturing:
         # A multiple of a high power of two lets long runs of cells be merged.
         unit = 2 ** int(np.log2(cells) - 3)
         count = unit * int(np.ceil(cells / unit))
-        # Up to about this many cells, the calls of NumPy cost as much as the arithmetic.
-        overhead = 2000
-        return {"cells": count, "before": before, "price": count * (count ** len(self.edges) + overhead)}
+        steps = count**2 if self.law.diffuses else count
+        return {"cells": count, "before": before, "price": steps * (count ** len(self.edges) + _OVERHEAD)}
 
     def _following(self, plan: Record, sizes: Array, error: float, wanted: float) -> Record:
-        least, most = _REFINEMENT[len(self.edges)]
-        needed = error / wanted / _MARGIN_SPARED if np.isfinite(error) else most
+        least, most = self.refinement[len(self.edges)]
+        needed = (error / wanted / _MARGIN_SPARED) ** (_ORDER / self.order) if np.isfinite(error) else most
         # A round that would fall just short would be followed by one far too large.
         factor = needed if needed < least * most and plan["before"] else most
         return self._plan(plan["cells"] * max(factor, least), plan["cells"])
@@ -141,6 +149,8 @@ class ShockCapturing:
         march = CellMarch(self._cells(count, sight), self.edges, sight, Effort())
         roughness, since = np.zeros(len(march.values)), self.statement.duration / 10 * bool(self.law.undefined)
         for time in march.run():
+            if march.effort.seconds > _MOST_TRIAL_WORK:
+                raise Diverged
             for sweep in march.sweeps if time > since else ():
                 inner = sweep.turned(march.values)[..., _RIM:-_RIM]
                 differences = np.abs(np.diff(inner, 3)).reshape(len(inner), -1)

@@ -38,7 +38,7 @@ def choose_front_scheme(problem: Problem, scales: Scales) -> "FrontChoice | None
         evolution = read_evolution(problem, scales)
         sight = Sight.of(evolution.statement, find_structure(problem))
         is_hyperbolic = not problem.moving and derivative_orders(problem).max() == 1
-        scheme = _capturing(evolution, sight) if is_hyperbolic else _on_a_line(evolution)
+        scheme = _on_cells(evolution, sight) if is_hyperbolic or len(evolution.space) > 1 else _on_a_line(evolution)
     except NoWeakForm as reason:
         if problem.moving:
             fix = "docs/fronts.md shows how to write one."
@@ -61,7 +61,7 @@ def _may_have_a_front(problem: Problem) -> bool:
     if highest.max() == 1:
         # A linear law has only the jumps that its data give it. A warning may be of two conditions that disagree.
         return not is_linear or bool(problem.warnings) or any(switches_in(term.residual) for term in problem.terms)
-    if highest.max() != 2 or len(domain.space) > 1 or is_linear:
+    if highest.max() != 2 or is_linear:
         return False
     leading = [
         partial(equation, nodes.Leaf(jet))
@@ -69,19 +69,21 @@ def _may_have_a_front(problem: Problem) -> bool:
         for jet in nodes.leaves(equation, nodes.Jet)
         if len(jet.along) == 2 or domain.time in jet.along
     ]
-    return bool(highest.min() < 2 or nodes.leaves(sympy.Tuple(*leading), nodes.Jet))
+    return bool((highest.min() < 2 and len(domain.space) == 1) or nodes.leaves(sympy.Tuple(*leading), nodes.Jet))
 
 
-def _capturing(evolution: "Evolution", sight: "Sight") -> "ShockCapturing | None":
+def _on_cells(evolution: "Evolution", sight: "Sight") -> "ShockCapturing | None":
     from neuralpde.elements.galerkin.fronts.capturing import ShockCapturing
     from neuralpde.elements.galerkin.fronts.law import Law
+    from neuralpde.elements.galerkin.fronts.spreading import Spreading
     from neuralpde.elements.galerkin.marching import Diverged
 
-    scheme = ShockCapturing(Law(evolution))
+    law = Law(evolution)
+    scheme = Spreading(law) if law.diffuses else ShockCapturing(law)
     try:
         return scheme if scheme.is_needed(sight) else None
     except Diverged:
-        # It is not hyperbolic, or its sources are too stiff for explicit steps.
+        # It is not hyperbolic, or its sources change too quickly.
         return None
 
 

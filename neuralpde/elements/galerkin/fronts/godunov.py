@@ -20,7 +20,7 @@ ENDS = (slice(0, 1), slice(-1, None))
 
 # As shares of a component's size: a difference that is rounding, what stands for none of a positive component, and so
 # little of one that dividing by it makes slopes unsafe.
-_ROUNDING, DRY, _THIN = 1e-14, 1e-12, 1e-4
+_ROUNDING, DRY, THIN = 1e-14, 1e-12, 1e-4
 # Keeps the HLL flux defined where nothing moves.
 _LEAST_SPEED = 1e-100
 # A new state whose waves would have crossed this many cells in the step has gone wrong.
@@ -29,14 +29,24 @@ _WILD = 2.0
 _REPAIRS = 3
 # Where a flux is not convex, the fastest wave lies between two states. It is looked for at these shares of the way.
 _BETWEEN = (0.25, 0.5, 0.75)
+# The work of a sweep, in passes over each number within its window, and over all.
+_PASSES, _PASSES_OUTSIDE = 130, 20
 
 
-class Swept(NamedTuple):
-    """`fastest` is the largest speed, and `cells` how many were worked on. Unless it `holds`, nothing was changed."""
+class TimeStep(NamedTuple):
+    """The data are taken at the `middle` of a step. One part of it is to apply the sources."""
+
+    middle: float
+    length: float
+    with_sources: bool
+
+
+class Advanced(NamedTuple):
+    """Whether a part of a step `holds`, one over its longest stable length, and its passes over numbers."""
 
     holds: bool
-    fastest: float
-    cells: int
+    rate: float
+    work: float
 
 
 @dataclass(frozen=True)
@@ -69,35 +79,42 @@ class Sweep:
         place = {node: each[rows] for node, each in self._across.items()}
         return place | {self._nodes[0]: np.float64(time), self._nodes[1]: along}
 
-    def advance(self, stored: States, values: States, time: float, length: float) -> Swept:
-        """Advance both arrays in place, with the data taken at `time`, which is the middle of the step."""
+    def advance(self, stored: States, values: States, step: TimeStep) -> Advanced:
+        """Advance both arrays in place. If the step does not hold, they stay as they are."""
         stored, values, centres = self.turned(stored), self.turned(values), self.cells.centres[self.axis]
-        ghosts = self.ghosts(values[..., :1], values[..., -1:], self.place(time, centres[:1]), (True, True))
+        ghosts = self.ghosts(values[..., :1], values[..., -1:], self.place(step.middle, centres[:1]), (True, True))
         padded = np.concatenate([ghosts[0], values, ghosts[1]], axis=-1)
-        jumps = padded[..., 1:] - padded[..., :-1]
+        jumps, work = np.diff(padded), _PASSES_OUTSIDE * values.size
         if (window := self._window(jumps)) is None:
-            return Swept(True, 0.0, 0)
+            return Advanced(True, 0.0, work)
         rows, first, last = window
         stored, values = _within(stored, *window), _within(values, *window)
         padded, jumps = _within(padded, rows, first, last + 2), _within(jumps, rows, first, last + 1)
-        around = self.place(time, centres.take(np.arange(first - 1, last + 1), mode="clip"), rows)
+        around = self.place(step.middle, centres.take(np.arange(first - 1, last + 1), mode="clip"), rows)
         slowest, fastest = self._face_speeds(padded, jumps, around)
-        speed = float(max(fastest.max(), -slowest.min()))
-        if not speed * length <= self.cells.spacings[self.axis]:
-            return Swept(False, speed, 0)
+        rate = float(max(fastest.max(), -slowest.min()) / self.cells.spacings[self.axis])
+        if not rate * step.length <= 1:
+            return Advanced(False, rate, work)
+        slopes = self._slopes(values, jumps)
+        update = _Update(self, stored, values, slowest, fastest, step, *window)
+        for repairs in range(_REPAIRS + 1):
+            new_stored, new_values = update.taken(slopes)
+            wrong, work = (
+                ~self._is_admissible(new_values, padded, update.centres, step.length),
+                work + _PASSES * values.size,
+            )
+            if not wrong.any():
+                stored[...], values[...] = new_stored, new_values
+                return Advanced(True, rate, work)
+            slopes *= ~(wrong | np.roll(wrong, 1, axis=-1) | np.roll(wrong, -1, axis=-1)) & (repairs + 1 < _REPAIRS)
+        return Advanced(False, rate, work)
+
+    def _slopes(self, values: States, jumps: States) -> States:
         slopes = self.limiter(jumps[..., :-1], jumps[..., 1:])
         for each in self.cells.law.positive:
             # At a face, at least half is left of what the flux divides by.
-            slopes *= (values[each] > _THIN * self.sizes[each]) / np.maximum(1, np.abs(slopes[each]) / values[each])
-        step = _Step(self, stored, values, slowest, fastest, time, length, rows, first, last)
-        for repairs in range(1, _REPAIRS + 2):
-            new_stored, new_values = step.taken(slopes)
-            wrong = ~self._is_admissible(new_values, padded, step.centres, length)
-            if not wrong.any():
-                stored[...], values[...] = new_stored, new_values
-                return Swept(True, speed, repairs * wrong.size)
-            slopes *= ~(wrong | np.roll(wrong, 1, axis=-1) | np.roll(wrong, -1, axis=-1)) & (repairs < _REPAIRS)
-        return Swept(False, speed, _REPAIRS * values[0].size)
+            slopes *= (values[each] > THIN * self.sizes[each]) / np.maximum(1, np.abs(slopes[each]) / values[each])
+        return slopes
 
     def ghosts(self, first: States, last: States, place: Place, at_edges: tuple[bool, bool]) -> list[States]:
         if not self.edges:
@@ -151,7 +168,7 @@ def _within(states: States, rows: slice, first: int, last: int) -> States:
 
 
 @dataclass(frozen=True)
-class _Step:
+class _Update:
     """A sweep of the cells from `first` to `last`, whose faces have these bounds on their speeds."""
 
     sweep: Sweep
@@ -159,8 +176,7 @@ class _Step:
     values: States
     slowest: Array
     fastest: Array
-    time: float
-    length: float
+    step: TimeStep
     rows: slice
     first: int
     last: int
@@ -172,7 +188,7 @@ class _Step:
     def taken(self, slopes: States) -> tuple[States, States]:
         """Return what is stored after the step, and the unknowns."""
         sweep, law, centres, half = self.sweep, self.sweep.cells.law, self.centres, slopes / 2
-        flux, ratio = law.fluxes[sweep.column], self.length / sweep.cells.widths[sweep.axis]
+        flux, ratio = law.fluxes[sweep.column], self.step.length / sweep.cells.widths[sweep.axis]
         faces = sweep.cells.faces[sweep.axis][self.first : self.last + 1]
         outflow = flux(self.values + half, self._place(faces[1:])) - flux(self.values - half, self._place(faces[:-1]))
         loss = self._with_inner_terms(outflow, self.values, slopes, centres)
@@ -185,14 +201,14 @@ class _Step:
         return _within(self.sweep.turned(states), self.rows, self.first, self.last)
 
     def _place(self, along: Array) -> Place:
-        return self.sweep.place(self.time, along, self.rows)
+        return self.sweep.place(self.step.middle, along, self.rows)
 
     def _with_inner_terms(self, outflow: States, values: States, slopes: States, centres: Place) -> States:
         """Add the products and this axis's share of the sources, each times the width of a cell."""
         law, widths = self.sweep.cells.law, self.sweep.cells.widths
         if not (products := law.products[self.sweep.column]).are_zero:
-            outflow = outflow + products(values, centres, slopes)
-        if not law.sources.are_zero:
+            outflow = outflow + products(values, centres, {self.sweep.column: slopes})
+        if self.step.with_sources and not law.sources.are_zero:
             outflow = outflow + widths[self.sweep.axis] / len(widths) * law.sources(values, centres)
         return outflow
 
@@ -210,6 +226,6 @@ class _Step:
                 edge.impose(flux[..., end], outer[..., end], faces)
         outflow = flux[..., 1:] - flux[..., :-1]
         if not (products := law.products[sweep.column]).are_zero:
-            across = products((left + right) / 2, faces, right - left)
+            across = products((left + right) / 2, faces, {sweep.column: right - left})
             outflow += (upwind * across)[..., :-1] + ((1 - upwind) * across)[..., 1:]
         return outflow

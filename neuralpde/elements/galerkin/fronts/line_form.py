@@ -55,8 +55,10 @@ class LineForm:
         self.walls: Interval = sympy.Float(self.axis.lower), sympy.Float(self.axis.upper)
         inside = [term for term in evolution.equations if self._field_jets(evolution.expanded(term.residual))]
         self.intervals = self._intervals(inside)
-        if self.axis.periodic or not len(inside) == len(self.fields) <= _MOST_FIELDS:
-            raise NoWeakForm("its interval is periodic, or its unknowns do not have one equation each")
+        if not len(inside) == len(self.fields) <= _MOST_FIELDS:
+            raise NoWeakForm("its unknowns do not have one equation each")
+        if self.axis.periodic and (self.moves or evolution.conditions):
+            raise NoWeakForm("its interval is periodic")
         written = [balance_of(term.residual, evolution) for term in inside]
         self.balances = {field: self._with_ends(each) for field, each in self._paired(written).items()}
         self.diffusive = [each for each in self.fields if self.diffusivity(each) != 0]
@@ -206,7 +208,7 @@ class LineForm:
         for component in self.evolution.lumped:
             if (component, 0) not in closures:
                 raise NoWeakForm(f"no equation or condition is left to give {self.evolution.names[component]}")
-        for field in self.fields:
+        for field in () if self.axis.periodic else self.fields:
             self._require_enough(field, [side for side in (0, 1) if (field, side) in closures])
         return list(closures.values())
 

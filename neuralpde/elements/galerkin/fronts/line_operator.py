@@ -170,6 +170,10 @@ class LineOperator:
     def _closed(self, found: Vectors, values: Vectors, ends: Known, passing: dict[int, Array]) -> Vectors:
         """Add the fluxes at the ends to the weak form, and put the other conditions in place of their rows."""
         rows = {field: found[..., self.at[field]] for field in self.form.fields}
+        for field, row in rows.items() if self.form.axis.periodic else ():
+            # The two ends are one node, and what leaves through one comes in through the other.
+            own, passing[field] = values[..., self.at[field]], np.zeros(2)
+            row[..., 0], row[..., -1] = row[..., 0] + row[..., -1], own[..., -1] - own[..., 0]
         for field, side in self._recovered:
             # The flux that balances the end's own row is more accurate than the polynomial's, and conserves exactly.
             flux, diffusivity = self._fluxes[field, side](ends.__getitem__)

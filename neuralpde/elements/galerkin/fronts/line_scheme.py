@@ -17,7 +17,7 @@ from neuralpde.elements.galerkin.fronts.line_history import LineHistory
 from neuralpde.elements.galerkin.fronts.line_mesh import LineMesh
 from neuralpde.elements.galerkin.fronts.line_operator import LineOperator, Vectors
 from neuralpde.elements.galerkin.fronts.line_steps import LineSteps
-from neuralpde.elements.galerkin.fronts.regime import Regime
+from neuralpde.elements.galerkin.fronts.regime import Regime, order_at_a_foot
 from neuralpde.elements.galerkin.marching import StepControl
 from neuralpde.elements.galerkin.scheme import Refuted, Solved, Step, TooLarge
 from neuralpde.elements.galerkin.sight import Sight
@@ -31,18 +31,17 @@ from neuralpde.problem.model import Term
 
 @dataclass(frozen=True)
 class Resolution:
-    """The first round's elements and tolerance, the least and most that doubling the elements divides the tolerance
-    by, and the power of an element's size by which the error is taken to fall."""
+    """The first round's elements and tolerance, and the least and most that doubling the elements divides it by."""
 
     degree: int
     elements: int
     tolerance: float
     tightening: tuple[float, float]
-    order: float
 
 
-# A kink allows no more than order 1.5. A smooth front allows 5, but two rounds need not be that far into it.
-_KINKED, _SMOOTH = Resolution(1, 100, 2e-3, (1.5, 5.0), 1.4), Resolution(4, 10, 1e-4, (6.0, 16.0), 2.2)
+_KINKED, _SMOOTH = Resolution(1, 100, 2e-3, (1.5, 5.0)), Resolution(4, 10, 1e-4, (6.0, 16.0))
+# A smooth front allows order 5, but two rounds need not be that far into it.
+_SMOOTH_ORDER = 2.2
 # The first round has two nodes for each unit of the Péclet number, so as not to oscillate, up to this many elements.
 _MOST_FIRST_ELEMENTS = 1000
 # Elements shrink towards an end until they are this share of the interval from it: at first, and at the least.
@@ -66,10 +65,8 @@ class LineScheme:
     def __init__(self, form: LineForm, regimes: dict[int, Regime], reason: str) -> None:
         self.form, self.regimes, self.statement = form, regimes, form.evolution.statement
         self.resolution = _KINKED if any(each.is_degenerate for each in regimes.values()) else _SMOOTH
-        # Behind a front, a field whose diffusivity vanishes like u^k rises like the kth root of the distance.
-        self.order = min(
-            self.resolution.order, *(0.5 + 1 / each.power for each in regimes.values() if each.power > 1), np.inf
-        )
+        feet = [order_at_a_foot(each.power) for each in regimes.values() if each.is_degenerate]
+        self.order = min(feet, default=_SMOOTH_ORDER)
         self.description = (
             f"continuous elements of degree {self.resolution.degree} and implicit steps, because {reason}"
         )

@@ -176,7 +176,9 @@ class LineSteps:
 def _shared(operator: LineOperator) -> Array:
     """Return the unknowns that distant rows read: the lumped ones, and with them those of the two outer elements."""
     form = operator.form
-    spans = any(len({end.side for end in nodes.leaves(each.residual, End)}) > 1 for each in form.closures)
+    spans = form.axis.periodic or any(
+        len({end.side for end in nodes.leaves(each.residual, End)}) > 1 for each in form.closures
+    )
     if not (operator.lumped or spans or any(nodes.leaves(each.rest, End) for each in form.balances.values())):
         return np.zeros(0, int)
     outer, fields = operator.width * (operator.mesh.degree + 1), operator.width * operator.mesh.size

@@ -1,5 +1,6 @@
 """How a field's diffusion behaves over the range of its data: whether it vanishes, and whether flow outweighs it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,6 +20,7 @@ _VALUES, _TIMES, _PLACES = 65, 7, 129
 _DEGENERATE = 100.0
 # Roots and quotients are tried this share of the range inside it, and a sign this share outside.
 _INSIDE, _OUTSIDE = 1e-9, 1e-3
+_KINK_ORDER = 1.4
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,20 @@ class Regime:
     needs_floor: bool
     peclet: float
     power: float
+
+
+def order_at_a_foot(power: float) -> float:
+    """Return the order of linear elements in L2, where the diffusivity vanishes like this power of the unknown.
+
+    Behind the front, the unknown rises like that root of the distance. A plain kink allows at most 1.5.
+    """
+    return min(_KINK_ORDER, 0.5 + 1 / max(power, 1.0))
+
+
+def vanishing_power(diffusivity: Callable[[float], Array], lowest: float, reach: float) -> float:
+    """Return the power of the distance from the lowest value like which a diffusivity grows there."""
+    near, far = (np.abs(diffusivity(lowest + reach * share)).mean() for share in (_OUTSIDE / 10, _OUTSIDE))
+    return float(np.nan_to_num(np.log10(far / near), posinf=0))
 
 
 def regime_of(form: LineForm, field: int) -> Regime:
@@ -74,12 +90,11 @@ def regime_of(form: LineForm, field: int) -> Regime:
     flow, diffusion = (
         np.nan_to_num(np.abs(sampled(each, values)), posinf=0).mean() for each in (form.drift(field), diffusivity)
     )
-    near, far = (np.abs(sampled(spreading, lowest + reach * share)).mean() for share in (_OUTSIDE / 10, _OUTSIDE))
     return Regime(
         is_degenerate,
         has_gap=bool(((rates == 0) & (sampled(partial(form.drift(field), Leaf(Jet(field))), values) != 0)).any()),
         nonnegative=nonnegative,
         needs_floor=nonnegative and not (below >= 0).all(),
         peclet=float(np.nan_to_num(flow * (axis.upper - axis.lower) / diffusion)),
-        power=float(np.nan_to_num(np.log10(far / near), posinf=0)),
+        power=vanishing_power(lambda value: sampled(spreading, value), lowest, reach),
     )
