@@ -166,8 +166,10 @@ class _Merging:
         room = np.maximum(np.minimum(highest - means, means - lowest), 0) / (length / 2)
         slopes = np.clip(offsets / (offsets @ offsets) @ blocks, -room, room) * _KEPT
         misfit = np.abs(blocks - means[:, None] - slopes[:, None] * offsets[:, None]).max(axis=1)
+        # Ahead of a front that spreads into zero, zero must stay exact.
+        blurs_zero = (blocks.min(axis=1) == 0) & (means > 0)
         runs = Runs(firsts, means, slopes)
-        return runs, (misfit <= self.allowed).all(axis=0) & self._keeps_range(runs, length)
+        return runs, ((misfit <= self.allowed) & ~blurs_zero).all(axis=0) & self._keeps_range(runs, length)
 
     def _keeps_range(self, runs: Runs, length: int) -> Array:
         """Say whether the unknowns at both ends of each run are in the range of the three cells there."""
