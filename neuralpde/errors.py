@@ -1,6 +1,8 @@
 """The error that bad input raises, and the place in a file that it points at."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from difflib import get_close_matches
 
 
 @dataclass(frozen=True)
@@ -30,3 +32,8 @@ class InputError(ValueError):
             if self.source.column is not None:
                 lines.append(" " * (4 + self.source.column) + "^")
         return "\n".join([*lines, self.fix] if self.fix else lines)
+
+
+def did_you_mean(name: str, known: Iterable[str], cutoff: float = 0.6) -> str:
+    """Return a sentence that offers the closest known name, and a space; or nothing if none is as close as `cutoff`."""
+    return "".join(f"Did you mean '{each}'? " for each in get_close_matches(name, list(known), 1, cutoff))

@@ -11,7 +11,7 @@ from neuralpde.cli import options as shared
 from neuralpde.cli.output import answer, say, show_metrics
 from neuralpde.collector import uncollected
 from neuralpde.errors import InputError
-from neuralpde.runs.folder import EXPORT, all_runs, find_run, output_file, summarise
+from neuralpde.runs.folder import all_runs, find_run, output_file, summarise
 from neuralpde.runs.tables import Style, render
 
 Number = TypeVar("Number", int, float)
@@ -109,7 +109,7 @@ def export(
     function, counts = exports.tabulated(result.solution, expressions or ()), _named(grid or (), int, "--grid")
     default = counts.pop("", None)
     lattice = grid_over(result.config.problem, counts, _named(at or (), float, "--at"), default)
-    path = output_file(out or Path(result.folder or "", EXPORT, f"solution.{kind}"))
+    path = output_file(out or find_run(run, results).export_file(kind))
     files = [str(file) for file in exports.write(kind, function, lattice, path)]
     variables = [axis.name for axis in result.config.problem.domain.axes]
     _warn_unless_solved(result.verdict)

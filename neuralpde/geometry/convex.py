@@ -15,6 +15,9 @@ from neuralpde.geometry.rules import gauss, gauss_jacobi, nodes_for
 
 Polygons = Float[Array, "polygons corners 3"]
 
+QUARTERS = np.array([[0, 3, 5], [3, 1, 4], [5, 4, 2], [3, 4, 5]])
+"""The corners of a triangle's quarters, among its own and then the middles of the sides that follow them."""
+
 
 class Nodes(NamedTuple):
     """A rule on some polygons, with the polygon that each point lies on."""

@@ -1,7 +1,7 @@
 """The variables of a problem, as columns of an array of points."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -14,6 +14,9 @@ Coordinates = Literal["cartesian", "polar", "cylindrical", "spherical"]
 
 TYPICAL_DEVIATIONS = 3
 """The typical range of an unbounded axis reaches this many standard deviations from the mean."""
+
+# A message gives this many coordinates of a point.
+_MOST_DESCRIBED = 6
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,11 @@ class Axis:
     spread: Callable[[Array], tuple[Array, Array]] | None = None
     stretch: Stretch | None = None
     logarithmic: bool = False
+
+    @property
+    def variable(self) -> str:
+        """The name of the variable, which the components of a vector share."""
+        return self.name.partition("[")[0]
 
     @property
     def limits(self) -> tuple[float, float]:
@@ -94,9 +102,13 @@ class Domain:
     def space(self) -> tuple[int, ...]:
         return tuple(column for column, axis in enumerate(self.axes) if axis.role == "space")
 
-    def describe(self, point: Array, digits: int) -> str:
+    def held_point(self, held: Mapping[int, float]) -> Array:
+        """Return the point, in the user's variables, that has these values and is otherwise mid-range."""
+        return np.array([held.get(column, sum(axis.shown) / 2) for column, axis in enumerate(self.axes)], float)
+
+    def describe(self, point: Array, digits: int = 6) -> str:
         """Return a point, given by its columns, in the user's variables: "t = 0, x = 0.5"."""
-        pairs = zip(self.axes, point, strict=True)
+        pairs = zip(self.axes[:_MOST_DESCRIBED], point, strict=False)
         return ", ".join(f"{axis.name} = {axis.value_at(column):.{digits}g}" for axis, column in pairs)
 
     def to_columns(self, points: Array, xp: Namespace = np) -> Array:

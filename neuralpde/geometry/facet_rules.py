@@ -8,7 +8,7 @@ from jaxtyping import Bool, Float
 
 from neuralpde.arrays import Array
 from neuralpde.geometry.algebra import Corner
-from neuralpde.geometry.convex import Polygons, clipped, on_polygons, stacked, triangles_of
+from neuralpde.geometry.convex import QUARTERS, Polygons, clipped, on_polygons, stacked, triangles_of
 from neuralpde.geometry.place import Points
 from neuralpde.geometry.polyhedron import Facets, Polyhedron
 from neuralpde.geometry.prisms import Pieces, best_direction, drops
@@ -18,8 +18,6 @@ Test = Callable[[Float[Array, "points 3"]], Bool[Array, " points"]]
 # Triangles are quartered down to the first share of the box to look for a test's edge, and to the second along it.
 _SEARCHED, _FOLLOWED = 1 / 8, 1 / 64
 _BISECTIONS = 40
-# The corners of a triangle's quarters, among its own corners and then the middles of its edges.
-_QUARTERS = np.array([[0, 3, 5], [3, 1, 4], [5, 4, 2], [3, 4, 5]])
 
 
 def lines_through(
@@ -84,8 +82,8 @@ def _where(polygons: Polygons, widths: Array, holds: Test) -> Iterator[tuple[Pol
         if (cut := small & mixed).any():
             yield _cut(triangles[cut], answers[cut], holds), owners[cut]
         larger = triangles[~small]
-        triangles = np.hstack([larger, (larger + np.roll(larger, -1, axis=1)) / 2])[:, _QUARTERS].reshape(-1, 3, 3)
-        owners = np.repeat(owners[~small], len(_QUARTERS))
+        triangles = np.hstack([larger, (larger + np.roll(larger, -1, axis=1)) / 2])[:, QUARTERS].reshape(-1, 3, 3)
+        owners = np.repeat(owners[~small], len(QUARTERS))
 
 
 def _cut(triangles: Polygons, answers: Bool[Array, "triangles 3"], holds: Test) -> Polygons:

@@ -7,6 +7,7 @@ pole. Where an angle is left out nothing depends on it, and measures include its
 import math
 
 import numpy as np
+from jaxtyping import Float
 
 from neuralpde.arrays import Array
 from neuralpde.geometry.domain import Domain
@@ -46,3 +47,13 @@ def true_normals(domain: Domain, points: Array, normals: Array) -> tuple[Array, 
         if domain.coordinates == "spherical" and len(space) == 3:
             gradients[:, space[2]] /= radius * np.maximum(np.sin(points[:, space[1]]), 1e-50)
     return unit_rows(gradients), np.linalg.norm(gradients, axis=1)
+
+
+def to_cartesian(domain: Domain, points: Float[Array, "points 3"]) -> Float[Array, "points 3"]:
+    """Return (x, y, z) for points that hold the space columns, and then zeros if those are fewer than three."""
+    if not domain.has_angle:
+        return points
+    radius, angle, height = points.T
+    if domain.coordinates == "spherical":
+        radius, angle, height = radius * np.sin(angle), height, radius * np.cos(angle)
+    return np.column_stack([radius * np.cos(angle), radius * np.sin(angle), height])

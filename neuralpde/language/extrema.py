@@ -27,7 +27,7 @@ def extremum(scope: Scope, name: str, operand: Value, place: Any, label: str) ->
     if values.shape(operand) or not isinstance(operand, sympy.Expr):
         what = values.kind(operand) if values.shape(operand) else "a complex number"
         raise InputError(f"{what} has no largest or least value", "Take a component, or norm() or abs() of it.")
-    variables = tuple(column for variable in scope.variables for column in variable.columns)
+    variables = scope.variable_columns
     if (read := scope.columns_read(operand)) and read.isdisjoint(variables):
         variables = tuple(range(len(place.domain.axes)))
     if not name.startswith("arg"):

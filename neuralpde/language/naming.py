@@ -1,10 +1,9 @@
 """What a name means when it is not declared as it stands: a built-in one, a derivative, or a mistake."""
 
-import difflib
 import math
 from collections.abc import Callable
 
-from neuralpde.errors import InputError
+from neuralpde.errors import InputError, did_you_mean
 from neuralpde.language import extrema, fractional, functions, habits, modes, nodes, nonlocal_values, operators
 from neuralpde.language.scope import Scope, UnknownName
 from neuralpde.language.values import Value
@@ -55,6 +54,7 @@ def undefined(scope: Scope, name: str) -> InputError:
         fix = f"Subscripts and primes go on unknowns only. For a derivative write diff({stem}, VARIABLE)."
     elif known := habits.instead_of(name, {*CALLABLE, *CONSTANTS}) or habits.as_derivative(name, unknowns, variables):
         fix = f"{known} If it is a name of yours, give it a value under 'define'."
-    elif close := difflib.get_close_matches(name, [*scope.names, *sorted(CALLABLE), *CONSTANTS], 1, 0.7):
-        fix = f"Did you mean '{close[0]}'? {fix}"
+    else:
+        # Names in formulas are short, so a loose match would be chance.
+        fix = did_you_mean(name, [*scope.names, *sorted(CALLABLE), *CONSTANTS], cutoff=0.7) + fix
     return InputError(f"'{name}' is not defined", fix)

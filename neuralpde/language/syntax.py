@@ -101,6 +101,11 @@ def tidy(text: str) -> str:
     return " ".join(text.split())
 
 
+def as_text(written: Any) -> str:
+    """Return a formula that a file gives as a number, as text or as a YAML list of those."""
+    return f"[{', '.join(map(as_text, written))}]" if isinstance(written, list) else str(written)
+
+
 def parse(text: str, source: Source | None = None) -> Node:
     """Return the tree of an expression, equation or condition. Its columns count in `tidy(text)`."""
     source = source or Source("expression")

@@ -8,7 +8,7 @@ from neuralpde.problem.model import Problem
 
 def describe(problem: Problem) -> list[str]:
     """Return one labelled line for each part of a problem."""
-    groups = [list(axes) for _, axes in groupby(problem.domain.axes, lambda axis: axis.name.partition("[")[0])]
+    groups = [list(axes) for _, axes in groupby(problem.domain.axes, lambda axis: axis.variable)]
     lines = [("domain", ", ".join(map(_variable, groups)))]
     if problem.domain.coordinates != "cartesian":
         lines.append(("coordinates", problem.domain.coordinates))
@@ -17,8 +17,7 @@ def describe(problem: Problem) -> list[str]:
         ("fit", f"{each.name}, from {each.guess:g}" + f", {each.modes} modes" * bool(each.modes))
         for each in problem.constants
     ]
-    # The parts of one statement, such as a vector's components, are told apart after two spaces.
-    lines += dict.fromkeys((term.kind, term.text.partition("  (")[0]) for term in (*problem.terms, *problem.moving))
+    lines += dict.fromkeys((term.kind, term.statement) for term in (*problem.terms, *problem.moving))
     for key, columns in (("data", problem.data), ("reference", problem.reference)):
         lines += [(key, f"{len(each.values)} values of {each.label} from {each.source.file}") for each in columns]
     if problem.outputs:
@@ -33,5 +32,5 @@ def _variable(axes: list[Axis]) -> str:
     extent = "positive and unbounded" if first.logarithmic else extent
     notes = [first.role] * (first.role != "space") + ["periodic"] * first.periodic
     notes += [f"scale {first.stretch.length:.6g}"] if first.stretch else []
-    notes += [f"{len(axes)} components"] * ("[" in first.name)
-    return f"{first.name.partition('[')[0]} {extent}" + f" ({', '.join(notes)})" * bool(notes)
+    notes += [f"{len(axes)} components"] * (first.name != first.variable)
+    return f"{first.variable} {extent}" + f" ({', '.join(notes)})" * bool(notes)

@@ -75,6 +75,11 @@ class Term:
         """Its column in the history, which it shares with the other terms of its entry."""
         return "implied" if self.entry is None else f"{self.kind}_{self.entry + 1}"
 
+    @property
+    def statement(self) -> str:
+        """Its text without the note, after two spaces, that tells it from the other parts of its entry."""
+        return self.text.partition("  (")[0]
+
 
 @dataclass(frozen=True)
 class Measurements:

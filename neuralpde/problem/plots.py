@@ -12,6 +12,7 @@ from neuralpde.errors import InputError, Source
 from neuralpde.language import algebra
 from neuralpde.language.context import pointing
 from neuralpde.language.nonlocal_values import within_range
+from neuralpde.language.syntax import as_text
 from neuralpde.problem import schema
 from neuralpde.problem.model import Plot
 from neuralpde.problem.places import Places
@@ -36,7 +37,7 @@ def read_plots(places: Places, parse: Parse) -> Iterator[Plot]:
 
 def _plot(name: str, entry: schema.Plot, source: Source, places: Places, parse: Parse) -> Plot:
     def parts(written: Any) -> Mapping[str, sympy.Expr]:
-        return parse(_text(written), source)
+        return parse(as_text(written), source)
 
     styles = [each for each in (*_VECTORS, "line") if getattr(entry, each) is not None]
     if len(styles) > 1:
@@ -56,12 +57,8 @@ def _plot(name: str, entry: schema.Plot, source: Source, places: Places, parse: 
         return plot
     vector = _vector(styles[0], parts(getattr(entry, styles[0])), plot.held, places)
     scale = None if entry.scale is None else places.declared.number(entry.scale, source)
-    length = {f"|{_text(getattr(entry, styles[0]))}|": algebra.power(algebra.add(*(each**2 for each in vector)), 0.5)}
+    length = {f"|{as_text(getattr(entry, styles[0]))}|": algebra.power(algebra.add(*(each**2 for each in vector)), 0.5)}
     return replace(plot, shown=plot.shown or length, style=styles[0], vector=vector, scale=scale)
-
-
-def _text(written: Any) -> str:
-    return f"[{', '.join(map(_text, written))}]" if isinstance(written, list) else str(written)
 
 
 def _held(given: Mapping[str, Any], places: Places, source: Source) -> dict[int, float]:
@@ -87,8 +84,7 @@ def _line(written: Any, held: Mapping[int, float], places: Places, source: Sourc
         raise InputError("'at' holds a variable that the line gives too", "Remove it from 'at'.")
     line = np.full((2, len(domain.axes)), np.nan)
     line[:, columns] = ends
-    middle = [held.get(column, sum(axis.shown) / 2) for column, axis in enumerate(domain.axes)]
-    start, end = np.where(np.isnan(line), middle, line)
+    start, end = np.where(np.isnan(line), domain.held_point(held), line)
     if not places.region.contains(domain.to_columns(np.linspace(start, end, _LINE_POINTS))).any():
         raise InputError("this line misses the region", "Check its two ends.")
     return line

@@ -3,7 +3,6 @@
 A name means something only if the calling program, an installed package or Optax gives it. No file can name code.
 """
 
-import difflib
 import inspect
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -13,7 +12,7 @@ from functools import partial
 from importlib.metadata import EntryPoint, entry_points
 from typing import Any, Literal
 
-from neuralpde.errors import InputError
+from neuralpde.errors import InputError, did_you_mean
 from neuralpde.problem.settings import NETWORKS, OPTIMIZERS, Network, Optimizer, Settings
 
 Role = Literal["network", "optimizer"]
@@ -76,7 +75,7 @@ class Plugins:
             return InputError(cause, f"Install a package that has it under 'neuralpde.{role}s', or {passing}.")
         installed = sorted(entry_points(group=f"neuralpde.{role}s").names)
         known = [*_OURS[role], *installed, *(sorted(optax_optimizers()) if role == "optimizer" else ())]
-        hint = "".join(f"Did you mean '{each}'? " for each in difflib.get_close_matches(name, [*known, *self.given], 1))
+        hint = did_you_mean(name, [*known, *self.given])
         listed = ", ".join(dict.fromkeys(known))
         return InputError(
             f"there is no {role} {name!r}",

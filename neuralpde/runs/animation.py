@@ -11,6 +11,8 @@ from neuralpde.runs.plots.views import true_aspect
 from neuralpde.runs.slices import Slice, fields_of
 
 _MOST_PARTS = 4
+# By the variables of space: the frames, and the points of each. They keep a part under 100 kB.
+_GRIDS = {1: (41, 201), 2: (17, 41, 41)}
 _OUTSIDE = 65535
 
 
@@ -20,7 +22,7 @@ def animate(solution: Solution) -> dict[str, Any] | None:
     if domain.time is None or not domain.space:
         return None
     space = domain.space[:2]
-    film = Slice(problem, (domain.time, *space), (41, 201) if len(space) == 1 else (17, 41, 41), {})
+    film = Slice(problem, (domain.time, *space), _GRIDS[len(space)], {})
     parts = []
     for part in fields_of(problem)[:_MOST_PARTS]:
         values = film.values(solution, part.value)

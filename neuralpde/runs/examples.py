@@ -1,9 +1,8 @@
 """The packaged example problems, and a commented starter made from one."""
 
-from difflib import get_close_matches
 from pathlib import Path
 
-from neuralpde.errors import InputError
+from neuralpde.errors import InputError, did_you_mean
 
 SCHEMA_FILE = "neuralpde.schema.json"
 
@@ -55,8 +54,8 @@ def write_starter(name: str, path: Path) -> list[Path]:
 
     known = examples()
     if name not in known:
-        hints = "".join(f"Did you mean '{close}'? " for close in get_close_matches(name, known, 1))
-        raise InputError(f"there is no example '{name}'", f"{hints}'neuralpde init --list' names them all.")
+        hint = did_you_mean(name, known)
+        raise InputError(f"there is no example '{name}'", f"{hint}'neuralpde init --list' names them all.")
     config = load_config(known[name])
     contents = {path: (_HEADER.format(schema=SCHEMA_FILE) + config.text + _FOOTER).encode()}
     contents |= {path.parent / written: source.read_bytes() for written, source in config.files.items()}

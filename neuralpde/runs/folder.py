@@ -86,20 +86,24 @@ class Run:
     def metrics(self) -> dict[str, Any]:
         self.require_weights()
         with reading(self.path / METRICS):
-            required = ("verdict", "relative_l2", "estimated_relative_l2", "seconds", "timings")
+            required = ("verdict", "relative_l2", "estimated_relative_l2", "seconds", "timings", "method")
             return upgraded_metrics(read_json(self.path / METRICS, *required))
 
     def require_weights(self) -> None:
         if not self.finished and not (self.path / METRICS).exists():
             raise InputError(f"run {self.id} has no result yet", f"Finish it with: neuralpde resume {self.path}")
 
+    def export_file(self, suffix: str) -> Path:
+        """Return where an export goes unless the user names a file."""
+        path = self.path / EXPORT / f"solution.{suffix}"
+        _refuse_links(path.parent, path)
+        return path
+
     @contextmanager
     def locked(self) -> Iterator[None]:
         """Keep other processes from writing to the run. The system frees the lock if its holder is killed."""
         # Other files are replaced, not written through, so a link there harms nothing outside the folder.
-        for path in (self.path / name for name in (LOCK, HISTORY, PLOTS, EARLIER)):
-            if path.is_symlink():
-                raise damaged(path, "it is a link")
+        _refuse_links(*(self.path / name for name in (LOCK, HISTORY, PLOTS, EARLIER)))
         lock = locket.lock_file(str(self.path.resolve() / LOCK), timeout=0)
         try:
             lock.acquire()
@@ -111,6 +115,12 @@ class Run:
             yield
         finally:
             lock.release()
+
+
+def _refuse_links(*paths: Path) -> None:
+    """A folder that came from someone else must not lead us to write outside it."""
+    for path in filter(Path.is_symlink, paths):
+        raise damaged(path, "it is a link")
 
 
 def safe_stem(name: str, encoding: str = sys.getfilesystemencoding()) -> str:

@@ -15,6 +15,9 @@ from neuralpde.geometry.domain import Domain
 from neuralpde.language import nodes
 from neuralpde.problem.model import Problem
 
+# Under JAX, a point may lie this share of the domain beyond its box.
+_ROUNDING = 1e-12
+
 
 @dataclass(frozen=True, eq=False)
 class Function:
@@ -68,7 +71,9 @@ class Function:
                 "JAX cannot trace an integral, a fractional derivative or a value elsewhere", "Use NumPy arrays."
             )
         domain = self.solution.problem.domain
-        slack = np.where([axis.spread is None for axis in domain.axes], 1e-12 * (domain.upper - domain.lower), np.inf)
+        slack = np.where(
+            [axis.spread is None for axis in domain.axes], _ROUNDING * (domain.upper - domain.lower), np.inf
+        )
         inside = xp.all((points >= (domain.lower - slack)[None]) & (points <= (domain.upper + slack)[None]), axis=1)
         # As it depends on the point, this makes the first derivatives NaN as well.
         unknown = xp.where(inside, 0.0, np.nan) * points.sum(axis=1)
@@ -106,8 +111,7 @@ def _variables(domain: Domain) -> dict[str, int | None]:
     """Return each variable's number of components, or None for a scalar."""
     variables: dict[str, int | None] = {}
     for axis in domain.axes:
-        name, bracket, _ = axis.name.partition("[")
-        variables[name] = (variables.get(name) or 0) + 1 if bracket else None
+        variables[axis.variable] = None if axis.name == axis.variable else (variables.get(axis.variable) or 0) + 1
     return variables
 
 

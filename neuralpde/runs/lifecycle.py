@@ -24,6 +24,9 @@ from neuralpde.timing import Stopwatch
 
 Metrics = dict[str, Any]
 
+# What `draw_run` may draw. Any other picture in the folder is the user's.
+_PICTURES = "solution curves modes outside flow layers error estimate final_time data history"
+
 
 class Interrupted(KeyboardInterrupt):
     """Training was stopped on request, and `run` can be resumed."""
@@ -135,21 +138,12 @@ def illustrate(run: Run, config: Config, outcome: Outcome, metrics: Metrics) -> 
 
 def _remove_pictures(run: Run) -> None:
     """Remove what shows an earlier result of the run."""
-    names = (
-        "solution",
-        "curves",
-        "modes",
-        "outside",
-        "flow",
-        "layers",
-        "error",
-        "estimate",
-        "final_time",
-        "data",
-        "history",
-    )
     asked = (run.path / folder.PLOTS).glob(f"{folder.ASKED_PLOT}*.png")
-    for path in (run.path / folder.REPORT, *asked, *(run.path / folder.PLOTS / f"{name}.png" for name in names)):
+    for path in (
+        run.path / folder.REPORT,
+        *asked,
+        *(run.path / folder.PLOTS / f"{name}.png" for name in _PICTURES.split()),
+    ):
         path.unlink(missing_ok=True)
 
 

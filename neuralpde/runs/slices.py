@@ -3,7 +3,6 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import sympy
@@ -36,9 +35,8 @@ class Slice:
     @property
     def held(self) -> dict[int, float]:
         """The value of each column that does not vary."""
-        middle = [sum(axis.shown) / 2 for axis in self.problem.domain.axes]
-        others = (column for column in range(len(middle)) if column not in self.columns)
-        return {column: float(self.fixed.get(column, middle[column])) for column in others}
+        point = self.problem.domain.held_point(self.fixed).tolist()
+        return {column: value for column, value in enumerate(point) if column not in self.columns}
 
     @property
     def caption(self) -> str:
@@ -55,21 +53,18 @@ class Slice:
         points[:, self.columns] = np.stack([ticks[at] for ticks, at in zip(self.ticks, indices, strict=True)], axis=1)
         return points
 
-    @cached_property
-    def points(self) -> Array:
-        """All the points, as fields take them."""
-        return self.problem.domain.to_columns(self.rows(0, math.prod(self.counts)))
-
-    @cached_property
-    def inside(self) -> Array:
-        return self.problem.contains(self.points)
-
     def values(self, solution: Solution, expression: sympy.Expr) -> Array:
         """Return an expression on the grid, with NaN outside the region."""
-        values = np.full(len(self.points), np.nan)
-        if self.inside.any():
-            values[self.inside] = solution.evaluate(expression, self.points[self.inside])
-        return values.reshape(self.counts)
+        return values_within(solution, expression, self.rows(0, math.prod(self.counts))).reshape(self.counts)
+
+
+def values_within(solution: Solution, expression: sympy.Expr, points: Array) -> Array:
+    """Return an expression at points in the user's variables, with NaN outside the region."""
+    points = solution.problem.domain.to_columns(points)
+    values, inside = np.full(len(points), np.nan), solution.problem.contains(points)
+    if inside.any():
+        values[inside] = solution.evaluate(expression, points[inside])
+    return values
 
 
 def parts_of(problem: Problem) -> list[Part]:

@@ -19,6 +19,7 @@ from neuralpde.runs.migrations import upgraded_record
 from neuralpde.runs.records import load_record, save_record
 
 _SOLUTIONS = ("solution", "improved", "network")
+_FIGURES = ("estimates", "network_estimates", "variation_estimates", "standard_errors", "outputs", "output_errors")
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,7 @@ def save_settings(path: Path, config: Config, data: dict[str, Any], origin: dict
 def _with_scales(config: Config) -> dict[str, Any]:
     """Return the document with the map of each infinite variable written out, as the weights depend on it."""
     pde = config.document["pde"]
-    lengths = {axis.name.partition("[")[0]: axis.stretch.length for axis in config.problem.domain.axes if axis.stretch}
+    lengths = {axis.variable: axis.stretch.length for axis in config.problem.domain.axes if axis.stretch}
     domain = dict(pde["domain"])
     for name, length in lengths.items():
         domain[name] = (domain[name] if isinstance(domain[name], dict) else {"range": domain[name]}) | {"scale": length}
@@ -101,14 +102,7 @@ def open_config(run: Run, overrides: Sequence[str] = (), plugins: Mapping[str, A
 def save_outcome(run: Run, outcome: Outcome) -> None:
     record: Record = {key: each.save() if (each := getattr(outcome, key)) else None for key in _SOLUTIONS}
     record |= {"verdict": outcome.verdict, "messages": outcome.messages}
-    record |= {
-        "estimates": dict(outcome.estimates),
-        "network_estimates": dict(outcome.network_estimates),
-        "variation_estimates": dict(outcome.variation_estimates),
-        "standard_errors": dict(outcome.standard_errors),
-        "outputs": dict(outcome.outputs),
-        "output_errors": dict(outcome.output_errors),
-    }
+    record |= {key: dict(getattr(outcome, key)) for key in _FIGURES}
     # The method and timings go to metrics.json only, so that equal weights make equal files.
     save_record(run.path / folder.WEIGHTS, record)
 

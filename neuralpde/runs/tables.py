@@ -10,6 +10,10 @@ from typing import Any
 
 Row = Mapping[str, Any]
 
+# Errors and times need few digits. Settings and results, whatever the user has named them, need many.
+_FIGURE = re.compile(r"(\w*relative_l2|seconds)\b")
+_FIGURE_DIGITS, _VALUE_DIGITS = 3, 10
+
 _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -64,7 +68,7 @@ def render(rows: Sequence[Row], style: Style = Style.TEXT) -> str:
     table: list[list[Any]] = [headings, *([row.get(key) for key in headings] for row in rows)]
     if style is Style.CSV:
         return "".join(map(csv_line, table))
-    digits = [3 if re.search("l2|error|seconds|spread", key) and key != "stop.error" else 10 for key in headings]
+    digits = [_FIGURE_DIGITS if _FIGURE.match(key) else _VALUE_DIGITS for key in headings]
     cells = [list(map(shown, line, digits)) for line in table]
     lines = {Style.TEXT: _aligned, Style.MARKDOWN: _markdown, Style.LATEX: _latex}[style](cells)
     return "\n".join(lines) + "\n"

@@ -8,7 +8,7 @@ from typing import Any
 from markupsafe import Markup
 
 from neuralpde.errors import InputError
-from neuralpde.language.syntax import Node, parse
+from neuralpde.language.syntax import Node, as_text, parse
 from neuralpde.problem.model import Config
 
 _GROUPS = {
@@ -45,12 +45,8 @@ def typeset(text: str) -> Markup:
 
 def _lines(entries: Any) -> list[str]:
     if isinstance(entries, Mapping):
-        return [f"{name} = {_written(value)}" for name, value in entries.items()]
+        return [f"{name} = {as_text(value)}" for name, value in entries.items()]
     return [str(entry) for entry in entries] if isinstance(entries, list) else [str(entries)]
-
-
-def _written(value: Any) -> str:
-    return f"[{', '.join(map(_written, value))}]" if isinstance(value, list) else str(value)
 
 
 def _tag(name: str, *content: str) -> Markup:

@@ -10,6 +10,8 @@ import numpy as np
 
 from neuralpde.arrays import Array
 from neuralpde.errors import InputError
+from neuralpde.geometry.metric import to_cartesian
+from neuralpde.geometry.rules import lattice
 from neuralpde.runs.files import as_json, replacing, write_file
 from neuralpde.runs.functions import Function
 from neuralpde.runs.grids import on_grid
@@ -67,12 +69,5 @@ def _as_xml(text: str) -> str:
 def _positions(grid: Slice) -> Array:
     """Return the grid's points in three Cartesian coordinates."""
     domain = grid.problem.domain
-    ticks = [each.ravel() for each in np.meshgrid(*grid.ticks, indexing="ij")]
-    first, second, third = ticks + [np.zeros_like(ticks[0])] * (3 - len(ticks))
-    has_angle = grid.columns == domain.space and len(ticks) > (2 if domain.coordinates == "cylindrical" else 1)
-    if domain.coordinates == "cartesian" or not has_angle:
-        return np.column_stack([first, second, third])
-    radius, angle, height = first, second, third
-    if domain.coordinates == "spherical":
-        radius, angle, height = first * np.sin(second), third, first * np.cos(second)
-    return np.column_stack([radius * np.cos(angle), radius * np.sin(angle), height])
+    points = np.pad(lattice(grid.ticks), ((0, 0), (0, 3 - len(grid.columns))))
+    return to_cartesian(domain, points) if grid.columns == domain.space else points

@@ -141,3 +141,8 @@ def test_the_shell_is_offered_completions():
     variables = {"_NEURALPDE_COMPLETE": "complete_bash", "COMP_WORDS": "neuralpde tr", "COMP_CWORD": "1"}
     done = subprocess.run([sys.executable, "-m", "neuralpde"], env=variables, capture_output=True, text=True)
     assert done.stdout.split() == ["train"]
+
+
+def test_a_result_keeps_its_digits_whatever_its_name():
+    row = dict.fromkeys(["relative_l2", "seconds.median", "outputs.spread", "pde.define.l2"], 0.123456)
+    assert render([row]).split()[4:] == ["0.123", "0.123", "0.123456", "0.123456"]

@@ -172,3 +172,10 @@ def test_a_definition_may_hold_an_integral_over_an_infinite_region():
     named = build(HALF_LINE, define={"mass": "integral(u on region)"}, conditions=["mass = 1"])
     written = build(HALF_LINE, conditions=["integral(u on region) = 1"])
     assert [term.residual for term in named.terms] == [term.residual for term in written.terms]
+
+
+def test_a_moving_load_cannot_take_its_strength_from_a_map_of_steps(tmp_path):
+    (tmp_path / "s.csv").write_text("t,x,s\n0,0,1\n0,1,1\n0.5,0,2\n0.5,1,2\n1,0,2\n1,1,2\n")
+    tables = {"s": {"file": str(tmp_path / "s.csv"), "join": "step"}}
+    with pytest.raises(InputError, match="must be smooth"):
+        build(HEAT, tables=tables, equations=["u_t = u_xx + s(t, x)*delta(x - 0.2 - 0.6*t)"])

@@ -80,4 +80,7 @@ def test_a_link_in_a_run_is_not_written_through(run, tmp_path):
     (run / ".lock").unlink()
     (run / ".lock").symlink_to(victim)
     call("eval", run, status=2)
+    (run / "export").mkdir(exist_ok=True)
+    (run / "export" / "solution.npz").symlink_to(victim)
+    call("export", run, "--format", "npz", status=2)
     assert victim.read_text() == "mine"

@@ -12,7 +12,6 @@ from neuralpde.geometry.metric import is_axis
 from neuralpde.geometry.place import scatter
 from neuralpde.language import algebra, calculus, nodes
 from neuralpde.language.evaluate import at_points
-from neuralpde.problem.checks.reach import located
 from neuralpde.problem.defined_ansatz import order_of_zero
 from neuralpde.problem.model import Component, Shortage
 from neuralpde.problem.places import Places, Site
@@ -54,7 +53,7 @@ def disagreements(statements: Sequence[Statement], places: Places) -> Iterator[s
             differ = both & places.region.contains(points) & (np.abs(values[0] - values[1]) > _DISAGREEMENT * size)
             if not differ.any():
                 continue
-            where = located(points[differ.argmax()], places)
+            where = places.domain.describe(points[differ.argmax()])
             cause = f"'{second.text}' disagrees with '{first.text}' ({first.source}), at {where}"
             if differ[~meeting].any() and first.place.codimension == second.place.codimension:
                 raise InputError(cause, "Narrow one of them with 'where', or remove it.", second.source)
@@ -143,7 +142,7 @@ def _open_edges(
         axis = places.domain.axes[column]
         is_face = point[column] in (axis.lower, axis.upper)
         face = f"{axis.name} = {point[column]:g}" if is_face else ""
-        edges.setdefault(face, (located(point, places), count, int(column), point[column] if is_face else None))
+        edges.setdefault(face, (places.domain.describe(point), count, int(column), point[column] if is_face else None))
     is_transport = places.domain.time is not None and orders.max() == 1
     remark = "It needs none if everything flows out there." if is_transport else "No edge is assumed insulated."
     for face, (near, count, column, edge) in sorted(edges.items())[:_MOST_REPORTED]:

@@ -11,7 +11,7 @@ from neuralpde.geometry.place import Place, scatter
 from neuralpde.language import algebra, calculus, nodes
 from neuralpde.language.extrema import refuse_readings
 from neuralpde.language.scope import UnknownName
-from neuralpde.problem.checks.reach import check_normal, check_reach, is_known, located, value_at
+from neuralpde.problem.checks.reach import check_normal, check_reach, is_known, value_at
 from neuralpde.problem.declarations import Declarations
 from neuralpde.problem.model import FitConstant
 from neuralpde.problem.places import Places
@@ -28,7 +28,7 @@ def check_term(residual: sympy.Expr, place: Place, places: Places) -> None:
     for part in algebra.parts_of(residual, is_known):
         wrong = ~np.isfinite(np.atleast_2d(value_at(part, points.coordinates, {}))).all(axis=0)
         if wrong.any() and not residual.has(sympy.Piecewise):
-            cause = f"this has no finite value at {located(points.coordinates[wrong.argmax()], places)}"
+            cause = f"this has no finite value at {places.domain.describe(points.coordinates[wrong.argmax()])}"
             raise InputError(cause, "Look for a division by zero, or a root or logarithm of a negative number.")
     check_reach(residual, place, places)
 

@@ -21,8 +21,6 @@ _SAMPLES = 256
 _NEAR_THE_END = 0.05
 # A variable of integration is drawn this share beyond its limits and clipped, so that some points lie on them.
 _BEYOND_LIMITS = 0.2
-# A message names at most this many coordinates of a point.
-_MOST_SHOWN = 6
 
 Closures = Mapping[int, sympy.Basic]
 """The test for where each component lives, edge included, if that is not the whole region."""
@@ -34,13 +32,6 @@ def check_normal(expression: sympy.Expr, points: Points) -> None:
     if nodes.leaves(expression, nodes.Normal) and not points.normals.any():
         fix = "Use dn and normal on the boundary, a shape, or a face such as x = 1. Elsewhere write u_x or u_t."
         raise InputError("this place has no normal", fix)
-
-
-def located(point: Array, places: Places) -> str:
-    return ", ".join(
-        f"{axis.name} = {axis.value_at(value):.6g}"
-        for axis, value in zip(places.domain.axes[:_MOST_SHOWN], point, strict=False)
-    )
 
 
 def is_known(part: sympy.Basic, bound: Mapping[Any, Array] | None = None) -> bool:
@@ -148,5 +139,5 @@ def _check_inside(points: Array, places: Places) -> None:
         if domain.time is not None and point[domain.time] < domain.lower[domain.time]:
             cause = "a delay that reaches before the start is not supported"
             raise InputError(cause, "Give the history yourself: where(t < 1, HISTORY, u(t - 1)).")
-        cause = f"this takes a value outside the region, at {located(point, places)}"
+        cause = f"this takes a value outside the region, at {places.domain.describe(point)}"
         raise InputError(cause, "Check the arguments, and the limits of integrals.")

@@ -1,11 +1,10 @@
 """Hold a file to its schema, and word what pydantic finds for the user."""
 
-import difflib
 from typing import Any, get_args
 
 from pydantic import BaseModel, ValidationError
 
-from neuralpde.errors import InputError
+from neuralpde.errors import InputError, did_you_mean
 from neuralpde.problem.files.document import Document
 from neuralpde.problem.schema import Pde
 from neuralpde.problem.settings import Settings
@@ -67,8 +66,7 @@ def _known_keys(model: type[BaseModel], location: tuple[Any, ...]) -> str:
         return "Indent it under 'pde:'."
     if model is Pde and name in Settings.model_fields:
         return "It belongs outside 'pde:', with no indent."
-    close = difflib.get_close_matches(str(name), keys, 1)
-    return (f"Did you mean '{close[0]}'? " if close else "") + f"The keys here are: {', '.join(keys)}."
+    return did_you_mean(str(name), keys) + f"The keys here are: {', '.join(keys)}."
 
 
 def _block_in(annotation: Any) -> type[BaseModel] | None:

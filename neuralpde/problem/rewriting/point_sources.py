@@ -22,18 +22,18 @@ from neuralpde.language.context import pointing
 from neuralpde.language.evaluate import at_points
 from neuralpde.language.nodes import DiracDelta, Jet, Leaf
 from neuralpde.language.nonlocal_values import jet_of
+from neuralpde.language.operators import ROUGH
 from neuralpde.problem.places import Places, Site, plane_of
 from neuralpde.problem.rewriting import jumps
 from neuralpde.problem.rewriting.simple_zeros import simple_zeros
 from neuralpde.problem.statements import Statement
 
-_ROUGH = (sympy.Piecewise, sympy.Abs, sympy.Max, sympy.Min, sympy.sign, sympy.floor, nodes.Interpolate)
 # A source counts as inside if the region reaches this share of the domain beyond it.
 _CLEARANCE = 1e-5
 _SMOOTH_IT = "Write a narrow Gaussian in its place."
 
 
-class Source(NamedTuple):
+class DeltaTerm(NamedTuple):
     """The term `strength` times the delta function of each level."""
 
     levels: tuple[sympy.Expr, ...]
@@ -86,7 +86,7 @@ class PointSources:
                 self._subtract_ramp(statement, residual, source)
         return add(residual, *steps), add(ZERO, *cancelled)
 
-    def _at_each_zero(self, source: Source) -> Iterator[Source]:
+    def _at_each_zero(self, source: DeltaTerm) -> Iterator[DeltaTerm]:
         """δ(φ(x)) = Σ δ(x - xᵢ) / |φ'(xᵢ)|, over the zeros of a known function of one variable."""
         level, *others = source.levels
         match nodes.leaves(level, object):
@@ -94,14 +94,14 @@ class PointSources:
                 if not (zeros := simple_zeros(level, column, self.places.domain)):
                     raise _not_inside()
                 for at, slope in zeros:
-                    yield Source((Leaf(variable) - number(at),), source.strength / number(abs(slope)))
+                    yield DeltaTerm((Leaf(variable) - number(at),), source.strength / number(abs(slope)))
             case _ if any(jumps.switch_levels(each) for each in source.levels):
                 cause = "the argument of a delta function may jump only if it has one variable and nothing else unknown"
                 raise InputError(cause, "Write a term for each place.")
             case _:
                 yield source
 
-    def _as_slope_of_step(self, residual: sympy.Expr, source: Source) -> sympy.Expr:
+    def _as_slope_of_step(self, residual: sympy.Expr, source: DeltaTerm) -> sympy.Expr:
         """δ(φ) = Σ φᵢ ∂ᵢH(φ) / Σ φᵢ²."""
         (level,), strength = source
         columns = self._crossed(level)
@@ -119,7 +119,7 @@ class PointSources:
         terms = [multiply(slope, Leaf(calculus.Slope(step, column, is_load=True))) for column, slope in slopes.items()]
         return divide(multiply(strength, add(*terms)), add(*(slope**2 for slope in slopes.values())))
 
-    def _subtract_ramp(self, statement: Statement, residual: sympy.Expr, source: Source) -> None:
+    def _subtract_ramp(self, statement: Statement, residual: sympy.Expr, source: DeltaTerm) -> None:
         """The derivative of order m of max(φ, 0)^(m - 1) / (m - 1)! by φ is δ(φ)."""
         (level,), strength = source
         columns = self._crossed(level)
@@ -136,7 +136,9 @@ class PointSources:
             height = calculus.move(height, {plane[0]: number(plane[1])})
         self._add(component, height, algebra.choose((algebra.power(level, order - 1), level >= 0), (ZERO, sympy.true)))
 
-    def _subtract_fundamental_solution(self, statement: Statement, residual: sympy.Expr, source: Source) -> sympy.Expr:
+    def _subtract_fundamental_solution(
+        self, statement: Statement, residual: sympy.Expr, source: DeltaTerm
+    ) -> sympy.Expr:
         """Subtract log r or 1/r, with the equation's coefficients frozen at the source."""
         position, strength = self._position(source)
         columns = sorted(position)
@@ -158,7 +160,7 @@ class PointSources:
         self._add(component, height, shape)
         return add(*(multiply(-each, jet_of(multiply(height, shape), jet)) for jet, each in frozen.items()))
 
-    def _position(self, source: Source) -> tuple[dict[int, sympy.Expr], sympy.Expr]:
+    def _position(self, source: DeltaTerm) -> tuple[dict[int, sympy.Expr], sympy.Expr]:
         """Return the point at which several levels vanish, and the strength of the delta function of that point."""
         domain, strength = self.places.domain, source.strength
         position: dict[int, sympy.Expr] = {}
@@ -185,7 +187,7 @@ class PointSources:
         """Return the variables along which a level changes, having made sure that it is zero within the region."""
         if calculus.every_node(level, (Jet, nodes.Normal, *nodes.NONLOCAL)):
             raise InputError("the place of a delta function cannot depend on an unknown", _SMOOTH_IT)
-        read, guessed = sorted(self.scope.columns_read(level)), calculus.substitute(level, self._guesses)
+        read, guessed = sorted(self.scope.columns_read(level)), self.scope.at_guesses(level)
         columns = [column for column in read if self.places.domain.axes[column].role != "parameter"]
         at, step = jumps.crossings(partial(at_points, guessed), jumps.box_points(self.places, Site()), read)
         sides = [self.places.region.contains(at + side * _CLEARANCE * step) for side in (-1, 1)]
@@ -225,18 +227,14 @@ class PointSources:
             raise InputError(cause, _SMOOTH_IT)
         jets = [jet for each in self.equations for jet in calculus.every_node(each.residual, Jet)]
         differentiated = {column for jet in jets if jet.component == component for column in jet.along}
-        if any(self.scope.columns_read(each) & differentiated for each in height.atoms(*_ROUGH)):
+        if any(self.scope.columns_read(each) & differentiated for each in height.atoms(*ROUGH)):
             cause = "the strength of an impulse, a moving load or a point source must be smooth"
             raise InputError(cause, "Smooth its switches, with tanh for example.")
         self.singular[component] = add(self.singular.get(component, ZERO), multiply(height, shape))
 
-    @property
-    def _guesses(self) -> dict[nodes.Constant, sympy.Expr]:
-        return {node: number(guess) for node, guess in self.scope.guesses.items()}
-
     def _typical(self, expression: sympy.Expr) -> float:
         points = scatter(self.places.inside).coordinates
-        return float(np.mean(at_points(calculus.substitute(sympy.sympify(expression), self._guesses), points)))
+        return float(np.mean(at_points(self.scope.at_guesses(sympy.sympify(expression)), points)))
 
 
 def require_no_delta(expression: sympy.Expr) -> None:
@@ -251,11 +249,11 @@ def _not_inside() -> InputError:
     return InputError("this delta function lies outside the region, or on its edge", fix)
 
 
-def _sources(residual: sympy.Expr, deltas: Sequence[DiracDelta]) -> Iterator[Source]:
+def _sources(residual: sympy.Expr, deltas: Sequence[DiracDelta]) -> Iterator[DeltaTerm]:
     """Yield the terms of an expression that is linear in each delta function."""
     marks = {delta: Leaf(nodes.Bound(f"#delta{index}")) for index, delta in enumerate(deltas)}
 
-    def split(part: sympy.Expr, levels: tuple[sympy.Expr, ...]) -> Iterator[Source]:
+    def split(part: sympy.Expr, levels: tuple[sympy.Expr, ...]) -> Iterator[DeltaTerm]:
         for delta, mark in marks.items():
             if part.has(mark):
                 factor = calculus.partial(part, mark)
@@ -264,7 +262,7 @@ def _sources(residual: sympy.Expr, deltas: Sequence[DiracDelta]) -> Iterator[Sou
                 yield from split(factor, (*levels, delta.args[0]))
                 part = calculus.substitute(part, {mark.node: ZERO})
         if levels and part != 0:
-            yield Source(levels, part)
+            yield DeltaTerm(levels, part)
 
     return split(algebra.rewrite(residual, marks.get), ())
 

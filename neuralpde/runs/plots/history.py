@@ -90,5 +90,5 @@ def _marks(history: Sequence[Step]) -> list[Rules]:
 
 
 def _labels(problem: Problem) -> dict[str, str]:
-    texts = {term.name: term.text.partition("  (")[0] for term in problem.terms if term.entry is not None}
+    texts = {term.name: term.statement for term in problem.terms if term.entry is not None}
     return texts | {each.name: f"data {each.entry + 1}" for each in problem.data}

@@ -9,7 +9,8 @@ from neuralpde.arrays import Array
 from neuralpde.forms.solution import Solution
 from neuralpde.problem.model import Part
 from neuralpde.runs.plots.charts import Chart, Curve
-from neuralpde.runs.plots.views import CURVE_POINTS, View, values_within
+from neuralpde.runs.plots.views import CURVE_POINTS, View
+from neuralpde.runs.slices import values_within
 
 # Within this share of the domain, a layer changes by this share of the quantity's range.
 _THIN, _CHANGE = 0.01, 0.2

@@ -9,7 +9,8 @@ from neuralpde.forms.solution import Solution
 from neuralpde.problem.model import Measurements, Part, Plot
 from neuralpde.runs.plots.charts import BLUE, GREY, ORANGE, RED, Chart, Curve, draw_charts
 from neuralpde.runs.plots.common import decades, thinned
-from neuralpde.runs.plots.views import CURVE_POINTS, View, edges_of, graded, values_within
+from neuralpde.runs.plots.views import CURVE_POINTS, View, edges_of, graded
+from neuralpde.runs.slices import values_within
 
 # A profile that changes in time is drawn at so many times.
 _TIMES = 5
@@ -44,8 +45,7 @@ def draw_profiles(title: str, solution: Solution, plot: Plot) -> bytes:
     """Draw quantities along a line: against its one variable that changes, or else against the distance."""
     domain = solution.problem.domain
     assert plot.line is not None
-    middle = [plot.held.get(column, sum(axis.shown) / 2) for column, axis in enumerate(domain.axes)]
-    start, end = np.where(np.isnan(plot.line), middle, plot.line)
+    start, end = np.where(np.isnan(plot.line), domain.held_point(plot.held), plot.line)
     moving = np.flatnonzero(start != end).tolist()
     crossings = np.concatenate([(edges_of(solution, each) - start[each]) / (end - start)[each] for each in moving])
     shares = graded(0.0, 1.0, CURVE_POINTS, crossings)

@@ -17,7 +17,8 @@ from neuralpde.problem.model import Measurements, Plot
 from neuralpde.runs.plots.canvas import Sheet, Triangles, house_style
 from neuralpde.runs.plots.common import decades, finite_range, thinned
 from neuralpde.runs.plots.lines import varying_columns
-from neuralpde.runs.plots.views import View, is_polar, true_aspect, values_within
+from neuralpde.runs.plots.views import View, is_polar, true_aspect
+from neuralpde.runs.slices import values_within
 
 _DECADES_SHOWN = 4
 # Along the longer side of a map: arrows, the points of the grid that streamlines follow, and the streamlines.

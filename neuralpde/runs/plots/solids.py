@@ -12,12 +12,13 @@ from matplotlib.colors import Normalize
 
 from neuralpde.arrays import Array
 from neuralpde.forms.solution import Solution
-from neuralpde.geometry.domain import Domain
+from neuralpde.geometry.metric import to_cartesian
 from neuralpde.geometry.place import scatter
 from neuralpde.geometry.rules import unit_rows
 from neuralpde.runs.plots.canvas import Sheet, Triangles, house_style
 from neuralpde.runs.plots.maps import Map, deformed
-from neuralpde.runs.plots.views import View, values_within
+from neuralpde.runs.plots.views import View
+from neuralpde.runs.slices import values_within
 
 # About this many squares cover the domain's box, with at least this many along each side.
 _SQUARES, _FEWEST = 9000, 12
@@ -52,7 +53,7 @@ def inner_values(solution: Solution, view: View, expression: sympy.Expr) -> Arra
 
 def draw_solids(title: str, maps: Sequence[Map]) -> bytes:
     view = maps[0].view
-    seen = _cartesian(view.problem.domain, view.points[:, view.columns]) @ _SCREEN
+    seen = to_cartesian(view.problem.domain, view.points[:, view.columns]) @ _SCREEN
     across, up = np.ptp(seen, axis=0) if len(seen) else (1, 1)
     width = 5.0 if len(maps) <= 4 else 3.2
     with house_style():
@@ -67,7 +68,7 @@ def draw_solids(title: str, maps: Sequence[Map]) -> bytes:
 
 def _draw_solid(axes: Axes, shown: Map, colours: Float[Array, "points 4"]) -> None:
     view, domain = shown.view, shown.view.problem.domain
-    at_rest = points = _cartesian(domain, view.points[:, view.columns])
+    at_rest = points = to_cartesian(domain, view.points[:, view.columns])
     axes.set_axis_off()
     if not len(points):
         return
@@ -113,12 +114,3 @@ def _draw_box(axes: Axes, lower: Array, upper: Array, names: Sequence[str]) -> F
             size=8,
         )
     return corners
-
-
-def _cartesian(domain: Domain, points: Float[Array, "points 3"]) -> Float[Array, "points 3"]:
-    if domain.coordinates == "cartesian":
-        return points
-    radius, angle, third = points.T
-    if domain.coordinates == "spherical":
-        radius, angle, third = radius * np.sin(angle), third, radius * np.cos(angle)
-    return np.column_stack([radius * np.cos(angle), radius * np.sin(angle), third])

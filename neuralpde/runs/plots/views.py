@@ -14,11 +14,12 @@ from neuralpde.accuracy.norms import norm_of
 from neuralpde.arrays import Array
 from neuralpde.forms.field import Summed
 from neuralpde.forms.solution import Solution
+from neuralpde.geometry.convex import QUARTERS
 from neuralpde.geometry.domain import Domain
 from neuralpde.geometry.patchwork import Patchwork
 from neuralpde.problem.model import Problem
 from neuralpde.runs.plots.common import finite_range
-from neuralpde.runs.slices import Slice, leading_columns
+from neuralpde.runs.slices import Slice, leading_columns, values_within
 
 CURVE_POINTS, MAP_POINTS, SMALL_MAP_POINTS = 1201, 113, 57
 
@@ -32,8 +33,6 @@ _BISECTIONS = 10
 _WALL_LAYERS = np.array([1e-4, 1e-3, 1e-2])
 # A triangle lies on a front if its corners differ by this share of the range. Quartered twice, it is about a pixel.
 _STEEP, _QUARTERINGS = 0.05, 2
-# The quarters of a triangle, from its corners 0 to 2 and the middles 3 to 5 of the sides that follow them.
-_QUARTERS = np.array([(0, 3, 5), (3, 1, 4), (5, 4, 2), (3, 4, 5)])
 
 
 @dataclass(frozen=True)
@@ -98,7 +97,7 @@ class View:
             middles = (view.points[cut] + view.points[np.roll(cut, -1, axis=1)]) / 2
             numbers = np.hstack([cut, len(view.points) + np.arange(cut.size).reshape(cut.shape)])
             points = np.vstack([view.points, *middles])
-            view = replace(view, finer=(points, np.vstack([view.triangles[~is_cut], *numbers[:, _QUARTERS]])))
+            view = replace(view, finer=(points, np.vstack([view.triangles[~is_cut], *numbers[:, QUARTERS]])))
         return view
 
     def grid(self, ticks: Sequence[Array]) -> Float[Array, "points columns"]:
@@ -185,14 +184,6 @@ def graded(lower: float, upper: float, count: int, edges: Array, dimension: int 
     return np.union1d(
         np.linspace(lower, upper, count), (edges[kept, None] + widths[kept, None] * shares).clip(lower, upper)
     )
-
-
-def values_within(solution: Solution, expression: sympy.Expr, points: Array) -> Array:
-    points = solution.problem.domain.to_columns(points)
-    values, inside = np.full(len(points), np.nan), solution.problem.contains(points)
-    if inside.any():
-        values[inside] = solution.evaluate(expression, points[inside])
-    return values
 
 
 def is_polar(domain: Domain, columns: Sequence[int]) -> bool:

@@ -23,6 +23,12 @@ from neuralpde.runs.folder import Run
 Ending = tuple[Run, str | None]
 """A run, and why it failed if it did."""
 
+# How soon a member notices that it is cancelled, and how long a scheduler may take to answer.
+_POLL_SECONDS, _CONNECT_SECONDS = 0.2, 10
+# A member that was stopped from outside is started again this many times.
+_RETRIES = 2
+# The end of what a failed member wrote holds its error.
+_COMPLAINT_LETTERS = 2000
 _THREAD_VARIABLES = (
     "OPENBLAS_NUM_THREADS",
     "MKL_NUM_THREADS",
@@ -52,12 +58,12 @@ class Launch:
         ) as process:
             while True:
                 try:
-                    complaint = process.communicate(timeout=0.2)[1]
+                    complaint = process.communicate(timeout=_POLL_SECONDS)[1]
                     break
                 except subprocess.TimeoutExpired:
                     if is_cancelled():
                         process.terminate()
-        failure = complaint.strip()[-2000:] or f"its process ended with status {process.returncode}"
+        failure = complaint.strip()[-_COMPLAINT_LETTERS:] or f"its process ended with status {process.returncode}"
         return process.returncode, None if Run(path).finished else failure
 
 
@@ -80,11 +86,13 @@ def on_cluster(runs: Sequence[Run], launch: Launch, address: str) -> Generator[E
         fix = "Install the extra from neuralpde's folder: pip install '.[dask]'"
         raise InputError("--scheduler needs Dask, which is not installed", fix) from None
     try:
-        client = distributed.Client(address, set_as_default=False, timeout=10)
+        client = distributed.Client(address, set_as_default=False, timeout=_CONNECT_SECONDS)
     except (OSError, ValueError) as error:
         raise OSError(f"no Dask scheduler answers at {address} ({error}). Start one with: dask scheduler") from error
     with client:
-        pending = {client.submit(_train_packed, _pack(run.path), launch, pure=False, retries=2): run for run in runs}
+        pending = {
+            client.submit(_train_packed, _pack(run.path), launch, pure=False, retries=_RETRIES): run for run in runs
+        }
         for done in distributed.as_completed(pending, loop=client.loop):
             run = pending.pop(done)
             try:

@@ -43,11 +43,12 @@ def run_sweep(
     folder = results / f"{safe_stem(name)}-sweep-s{digest([[m.values, m.run and m.run.id] for m in members])[:8]}"
     rows = [_row(member) for member in members]
     keys = [key for key in grid if key != "seed"]
-    outcome = {"folder": str(folder), "grid": grid, "summary": _summary(rows, keys), "members": rows}
+    summary = _summary(rows, keys)
+    outcome = {"folder": str(folder), "grid": grid, "summary": summary, "members": rows}
     make_folder(folder)
     write_file(folder / "sweep.json", as_json(outcome | {"folder": folder.name}))
     write_file(folder / "members.csv", render(rows, Style.CSV))
-    write_file(folder / "summary.csv", render(_summary(rows, keys), Style.CSV))
+    write_file(folder / "summary.csv", render(summary, Style.CSV))
     write_file(folder / "convergence.png", _convergence(name, rows, grid))
     return outcome
 
