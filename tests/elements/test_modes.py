@@ -136,6 +136,12 @@ def test_what_modes_cannot_do_is_refused_by_name(equations, conditions, more, wo
         solved(XY, equations, conditions, fit=modes(3), **more)
 
 
+def test_a_negative_range_for_the_root_of_an_eigenvalue_is_refused():
+    fit = {"k": {"guess": -2, "range": [-5, -0.5], "modes": 3}}
+    with pytest.raises(InputError, match="positive range"):
+        solved(LINE, ["-u'' = k^2*u"], [*ENDS, UNIT], fit=fit)
+
+
 def test_modes_on_a_half_line_have_their_amplitude():
     # The hydrogen atom. Far out, r² would magnify any error of a mode without bound.
     pde = {

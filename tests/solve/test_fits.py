@@ -128,3 +128,28 @@ def test_simulated_records(name, best, errors):
     np.testing.assert_allclose(outcome.solution.constants[:2], best, rtol=1e-4)
     np.testing.assert_allclose(list(outcome.standard_errors.values()), errors, rtol=0.03)
     assert any("uneven" in each for each in outcome.messages) == (name == "epidemic_fit")
+
+
+def test_a_constant_of_an_unknown_that_never_reaches_the_data_is_not_identified(tmp_path):
+    x = np.linspace(0.1, 0.9, 5)
+    outcome = solved(
+        TX,
+        ["u_t = k*u_xx", "v_t = b*v_xx + u"],
+        ["u(0, x) = sin(pi*x)", "v(0, x) = 0", "u = 0 on boundary", "v = 0 on boundary"],
+        unknowns=["u", "v"],
+        fit={"k": 0.1, "b": 0.1},
+        data=table(tmp_path, t=x, x=x, u=np.exp(-2 * x) * np.sin(np.pi * x)),
+    )
+    assert outcome.verdict == "undetermined"
+    assert "do not identify 'b'" in outcome.messages[0]
+    assert outcome.standard_errors["b"] is None
+
+
+def test_the_starting_value_does_not_identify_a_rate(tmp_path):
+    assert decay(table(tmp_path, t=[0.0], u=[2.0]), "u' = -k*u", {"k": 1}).verdict == "undetermined"
+
+
+def test_a_constant_whose_best_value_is_zero_is_identified(tmp_path):
+    outcome = solved({"t": [0, 3]}, ["u' = -u"], ["u(0) = k"], fit={"k": 1}, data=table(tmp_path, t=TIMES, u=0 * TIMES))
+    assert outcome.verdict == "solved"
+    assert outcome.solution.constants[0] == pytest.approx(0, abs=1e-12)

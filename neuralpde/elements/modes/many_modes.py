@@ -56,6 +56,9 @@ def linear_in_eigenvalue(problem: Problem) -> Problem:
         raise InputError(
             cause, "Remove 'modes', and find one eigenvalue at a time from its own guess.", constant.source
         )
+    if constant.upper <= 0:
+        cause = f"{asked} it enters as its square, whose positive root is given, and its range is negative"
+        raise InputError(cause, "Give it a positive range and guess.", constant.source)
     return squared
 
 

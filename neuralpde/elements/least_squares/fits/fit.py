@@ -187,7 +187,9 @@ class Fit:
         resting = {each.name: each.lower if side < 0 else each.upper for each, side in bounds if side}
         noise = Noise.of(task.problem, misfits_of(improved), self.fitting.response(slopes.misfits), resting)
         free = zip(task.problem.constants, self.fitting.unidentified(slopes.misfits), strict=True)
-        noise = replace(noise, unidentified=tuple(each.name for each, is_free in free if is_free))
+        unidentified = tuple(each.name for each, is_free in free if is_free)
+        errors = noise.standard_errors | dict.fromkeys(unidentified)
+        noise = replace(noise, unidentified=unidentified, standard_errors=errors)
         shifts = change + _principal_directions(noise.covariance)
         perturbed = [task.solution(slopes.moved(found.finer, each), constants + each) for each in shifts]
         apart = gaps(solution, improved, grid, task.scales)

@@ -42,6 +42,7 @@ def about_noise(noise: Noise, fitted: Mapping[str, float]) -> Iterator[str]:
     if noise.unidentified:
         return
     is_notable = noise.misfit > (_ABOVE_STATED if noise.stated else _ABOVE_CLEAN)
+    is_noisy = is_notable or noise.stated
     if noise.stated:
         yield f"The misfit is {noise.misfit:.2g} times the stated noise."
     elif is_notable:
@@ -50,7 +51,7 @@ def about_noise(noise: Noise, fitted: Mapping[str, float]) -> Iterator[str]:
     if is_notable and noise.correlation > alike and not noise.resting:
         yield "Neighbouring misfits are alike, which noise would not be: the equations may not describe these data."
     for name, error in noise.standard_errors.items():
-        if error is not None and error > _VAGUE * abs(fitted[name]) and name not in noise.resting:
+        if is_noisy and error is not None and error > _VAGUE * abs(fitted[name]) and name not in noise.resting:
             yield f"The data hardly identify '{name}': its standard error is {error:.2g}."
     errors = np.sqrt(noise.covariance.diagonal())
     uneven = [
@@ -64,5 +65,5 @@ def about_noise(noise: Noise, fitted: Mapping[str, float]) -> Iterator[str]:
             "Give each measurement its 'sigma' for a better fit."
         )
     for (i, first), (j, second) in combinations(enumerate(fitted), 2):
-        if (is_notable or noise.stated) and abs(noise.covariance[i, j]) > _ENTANGLED * errors[i] * errors[j]:
+        if is_noisy and abs(noise.covariance[i, j]) > _ENTANGLED * errors[i] * errors[j]:
             yield f"The fit is ill conditioned: the data hardly tell a change of '{first}' from one of '{second}'."

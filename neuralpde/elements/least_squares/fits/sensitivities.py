@@ -1,5 +1,6 @@
 """A problem with its `fit` constants held, and how its solution and the data's misfits change with them."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -19,6 +20,10 @@ from neuralpde.elements.least_squares.task import Task
 from neuralpde.forms.scales import find_scales, rms
 from neuralpde.forms.solution import Solution
 from neuralpde.forms.structure import find_structure
+from neuralpde.geometry.place import scatter
+from neuralpde.language import nodes
+from neuralpde.language.evaluate import at_points
+from neuralpde.problem.model import FitConstant
 
 Constants = Float[Array, " constants"]
 NO_CONSTANTS = np.zeros(0)
@@ -28,6 +33,10 @@ _STEP = 1e-6
 # A step that moves the data by less than this share of their spread is lost in rounding, as for a constant near zero.
 # It is then enlarged by the factor that follows, at most this often.
 _FELT, _ENLARGEMENT, _MOST_ENLARGEMENTS = 1e-9, 1e3, 4
+# A step that moves the solution by this share of its size is not lost, and a larger one would outgrow the mesh.
+_AMPLE = 1e-4
+# Least squares leaks a change of one unknown into the others, by up to this many times the elements' error indicator.
+_LEAK = 10.0
 
 
 @dataclass(frozen=True)
@@ -83,22 +92,39 @@ def sensitivities(task: Task, constants: Constants, solve: AdaptiveSolve, newton
         return elements, misfits_of(task.solution(elements, values))
 
     base, at_base = solved_at(constants)
+    leak, sizes = min(_LEAK * solve.reached, solve.tolerance), np.maximum(solve.sizes, task.scales.sizes)
     columns, fields = [], []
     for index, constant in enumerate(task.problem.constants):
-        value = constants[index]
-        # Towards the further bound.
-        room = max(constant.upper - value, constant.lower - value, key=abs)
-        step = _STEP * (abs(value) or 1.0) / _ENLARGEMENT
-        for _ in range(_MOST_ENLARGEMENTS + 1):
-            step = np.copysign(min(abs(step) * _ENLARGEMENT, abs(room) / 2), room)
+        for step in _steps(constant, constants[index]):
             elements, misfits = solved_at(constants + step * (np.arange(len(constants)) == index))
-            if is_felt := rms((misfits - at_base) / spreads_of(task)) > _FELT:
+            in_data, in_solution = rms((misfits - at_base) / spreads_of(task)), _distance(task, elements, base, sizes)
+            is_felt = in_data > max(_FELT, leak * in_solution)
+            if is_felt or in_solution > _AMPLE:
                 break
         if not np.array_equal(elements.lower, base.lower):
             elements = mesh.refit(elements, base.lower, base.upper)
         columns.append(np.nan_to_num(is_felt * (misfits - at_base) / step))
         fields.append(replace(base, weights=np.nan_to_num(is_felt * (elements.weights - base.weights) / step)))
     return Sensitivities(np.column_stack(columns), fields, work)
+
+
+def _steps(constant: FitConstant, value: float) -> Iterator[float]:
+    """Yield ever larger steps of a constant, towards its further bound."""
+    room = max(constant.upper - value, constant.lower - value, key=abs)
+    sizes = (abs(value) or 1.0) * _ENLARGEMENT ** np.arange(_MOST_ENLARGEMENTS + 1)
+    # A value that is all but zero says nothing of the constant's size, so the guess has the last word.
+    of_guess = abs(constant.guess) or 1.0
+    for size in np.append(sizes, of_guess) if of_guess > sizes[-1] else sizes:
+        yield float(np.copysign(min(_STEP * size, abs(room) / 2), room))
+
+
+def _distance(task: Task, elements: ElementField, other: ElementField, sizes: Array) -> float:
+    """Return how far apart two solutions are, in the component that differs most for its size."""
+    points, components = scatter(task.problem.inside).coordinates, task.problem.components
+    wanted = [nodes.Jet(index) for index in range(len(components))]
+    first, second = elements.jets(points, wanted), other.jets(points, wanted)
+    changes = [(first[jet] - second[jet]) * at_points(components[jet.component].support, points) for jet in wanted]
+    return max(rms(change) / size for change, size in zip(changes, sizes, strict=True))
 
 
 def _on_the_same_mesh(
