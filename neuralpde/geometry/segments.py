@@ -12,16 +12,27 @@ def cross(a: Array, b: Array) -> Array:
 
 
 def crossings(segments: Array, along: int, levels: Array, side: int = 1) -> Array:
-    """Return (lines, segments) positions at which lines along one coordinate cross the segments, or NaN.
+    """Return (lines, crossings) positions at which lines along one coordinate cross the segments, padded with NaN.
 
     The lines lie just above (`side` +1) or just below (-1) the `levels` of the other coordinate.
     """
-    start, end = segments[None, :, 0, along], segments[None, :, 1, along]
-    first, last = segments[None, :, 0, 1 - along], segments[None, :, 1, 1 - along]
-    level = levels[:, None]
-    spans = (first <= level) != (last <= level) if side > 0 else (first < level) != (last < level)
-    share = (level - first) / np.where(first == last, 1.0, last - first)
-    return np.where(spans, np.where(share == 1, end, start + share * (end - start)), np.nan)
+    # With the lines in order of level, each segment meets one run of them, and is tested against no others.
+    order, spans = np.argsort(levels), np.sort(segments[..., 1 - along], axis=1)
+    begins, stops = np.searchsorted(levels[order], spans.T, "left" if side > 0 else "right")
+    met = np.repeat(np.arange(len(segments)), stops - begins)
+    lines = order[begins[met] + _ranks(met)]
+    by_line = np.argsort(lines, kind="stable")
+    lines, met = lines[by_line], met[by_line]
+    (start, end), (first, last) = segments[met, :, along].T, segments[met, :, 1 - along].T
+    share, ranks = (levels[lines] - first) / (last - first), _ranks(lines)
+    table = np.full((len(levels), ranks.max(initial=0) + 1), np.nan)
+    table[lines, ranks] = np.where(share == 1, end, start + share * (end - start))
+    return table
+
+
+def _ranks(ascending: Array) -> Array:
+    """Number the items of each run of equal ones, from 0."""
+    return np.arange(len(ascending)) - np.searchsorted(ascending, ascending)
 
 
 def enters(segment: Segment, left: float, right: float, bottom: float, top: float) -> bool:

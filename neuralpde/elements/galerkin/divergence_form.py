@@ -4,8 +4,9 @@ Each equation is paired with the component whose test functions it gets: the one
 rate it gives, else a multiplier such as a pressure.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import cache
 from itertools import product
 from typing import cast
 
@@ -15,7 +16,7 @@ import sympy
 from neuralpde.arrays import Array
 from neuralpde.elements.galerkin.statement import NoWeakForm, Statement, WallCondition, given_value
 from neuralpde.forms.switches import switches
-from neuralpde.geometry.place import Points
+from neuralpde.geometry.place import Place, Points
 from neuralpde.language import nodes
 from neuralpde.language.calculus import partial, substitute, total_derivative
 from neuralpde.language.nodes import Coordinate, Jet, Leaf, Normal
@@ -94,7 +95,9 @@ def divergence_form(statement: Statement) -> DivergenceForm:
     form = DivergenceForm(statement, diffusion, (), diffusive, multipliers)
     form = _with_mixed_terms_as_the_conditions_split_them(form)
     form = replace(form, sources=tuple(_source(form, index, each) for index, each in enumerate(equations)))
-    read = [_read_condition(form, wall) for wall in statement.walls]
+    # A polygon's many sides are walls of one place.
+    samples = cache(statement.samples)
+    read = [_read_condition(form, wall, samples) for wall in statement.walls]
     form = replace(
         form,
         values=tuple(each for each in read if isinstance(each, GivenValue)),
@@ -228,7 +231,9 @@ def _source(form: DivergenceForm, component: int, equation: sympy.Expr) -> sympy
     return source
 
 
-def _read_condition(form: DivergenceForm, wall: WallCondition) -> GivenValue | GivenFlux:
+def _read_condition(
+    form: DivergenceForm, wall: WallCondition, samples: Callable[[Place], Points]
+) -> GivenValue | GivenFlux:
     statement = form.statement
     gradient = [Jet(each, (column,)) for each in range(len(form.sources)) for column in statement.space]
     if not set(gradient) & set(nodes.leaves(wall.residual, Jet)):
@@ -236,7 +241,7 @@ def _read_condition(form: DivergenceForm, wall: WallCondition) -> GivenValue | G
         if jet.along:
             raise NoWeakForm(f"'{wall.term.text}' gives a rate")
         return GivenValue(wall, jet.component, Leaf(jet) - value)
-    normal, points, sizes = normal_of(wall, statement.space), statement.samples(wall.place), statement.scales.sizes
+    normal, points, sizes = normal_of(wall, statement.space), samples(wall.place), statement.scales.sizes
 
     def across(expression: sympy.Expr, component: int) -> sympy.Expr:
         return sympy.Add(*(partial(expression, Leaf(Jet(component, (a,)))) * along for a, along in normal.items()))

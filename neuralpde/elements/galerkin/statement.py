@@ -194,7 +194,12 @@ def given_value(residual: sympy.Expr, term: Term) -> tuple[Jet, sympy.Expr]:
 
 def whole_boundary(problem: Problem) -> tuple[Patchwork, float]:
     """Return the boundary of the region, and its area."""
-    boundary = cast(Patchwork, Region(problem.domain, cast(Patchwork, problem.inside).solid).boundary())
+    return _boundary_of(cast(Patchwork, problem.inside))
+
+
+@lru_cache(maxsize=4)
+def _boundary_of(inside: Patchwork) -> tuple[Patchwork, float]:
+    boundary = cast(Patchwork, Region(inside.domain, inside.solid).boundary())
     return boundary, sum(area_of(boundary, index) for index in range(len(boundary.patches)))
 
 
