@@ -36,6 +36,10 @@ _TWO_DEGREES = 8.0
 _FIRST_TOLERANCE, _LEAST_TOLERANCE, _STEP_SHARE = 1e-4, 1e-12, 0.05
 # If the error is not in space, a round may shrink the tolerance by this factor.
 _TIGHTENING = 0.2
+# An error this many times what the highest degrees hold is that of the steps, unless it is this many tolerances.
+_IN_TIME, _MOST_TOLERANCES = 20.0, 300.0
+# A round that only shortens the steps shrinks the tolerance by this factor at most, which nearly triples them.
+_TIGHTENING_ALONE = 0.02
 # A window is halved if its halves need at most this share of its weights. Each window costs a few factorisations.
 _WORTH_A_WINDOW, _MOST_WINDOWS, _MOST_PIECES = 0.7, 32, 4
 # A point is beside a face at this share of its element's width.
@@ -104,6 +108,9 @@ class Plan:
     ) -> "Plan":
         """`signs_in` gives those of a window, by its number, in a stretch of time."""
         every, (lowest, highest) = self.signs(signs_in), _DEGREES[len(part.columns)]
+        if self._steps_are_the_cause(every, error, wanted):
+            tolerance = self.tolerance * max(wanted / error, _TIGHTENING_ALONE)
+            return Plan(max(tolerance, _LEAST_TOLERANCE), sizes, self.windows)
         # While further degrees keep their promise, no element counts as rough.
         rule = Refinement(rough=1.0 if error <= self.promised else _ROUGH[len(part.columns)])
         # The lowest degree serves only to find where the error is.
@@ -131,6 +138,13 @@ class Plan:
         before, after = (max(len(each.mesh) for each in own) for own in (self.windows, windows))
         promised = error / _GAIN_OF_A_DEGREE**rise if rise and after <= _SAME_MESH * before else 0.0
         return Plan(max(tolerance, _LEAST_TOLERANCE), sizes, windows, promised)
+
+    def _steps_are_the_cause(self, every: Signs, error: float, wanted: float) -> bool:
+        """Whether shorter steps alone would bring the error down to what is wanted."""
+        # What spreads from a corner goes with the energy of the error (Aubin and Nitsche), and is not in the tails.
+        in_space = max(np.sqrt(every.tails.sum() / len(self.windows)), every.errors.sum() / len(self.windows))
+        can_shorten = self.windows[-1].end > 0 and self.tolerance > _LEAST_TOLERANCE
+        return can_shorten and in_space <= wanted and _IN_TIME * in_space <= error <= _MOST_TOLERANCES * self.tolerance
 
     def with_layers(self, part: Part, walls: Points) -> "Plan":
         """Return the plan with its elements at some points of the walls halved several times, across the wall."""
