@@ -63,7 +63,9 @@ class Output(NamedTuple):
         """Return the error over the value, or over the size if the value is near zero. It is infinite if not known."""
         if self.value is None or self.error is None or self.error == np.inf:
             return np.inf
-        return self.error and self.error / (self.size if self.is_near_zero(accept) else abs(self.value) or np.nan)
+        measure = self.size if self.is_near_zero(accept) else abs(self.value)
+        # An output such as max(k - 2, 0) can be zero all over the region, and still be uncertain.
+        return self.error and (self.error / measure if measure else np.inf)
 
 
 def outputs_of(found: Assessment, solution: Solution | None = None, seconds: float | None = None) -> dict[str, Output]:

@@ -42,7 +42,7 @@ def resolve(problem: Problem, settings: Settings) -> Settings:
     if settings.network and settings.network.harmonics:
         lattice = {
             "network": fill(settings.network, frequencies="fixed"),
-            "sampler": lattice_points(problem, settings.network.harmonics, settings.sampler),
+            "sampler": lattice_points(settings.network.harmonics, settings.sampler),
         }
         settings = settings.model_copy(update=lattice)
     network_keys, sampler_keys = stretched_defaults(problem, settings)
@@ -80,7 +80,7 @@ def _triangle(network: Network, columns: int, optimizers: set[str]) -> Network:
     return fill(network, frequencies=frequencies, width=widths[min(columns, len(widths)) - 1])
 
 
-def lattice_points(problem: Problem, harmonics: tuple[int, ...], given: Sampler | None = None) -> Sampler:
+def lattice_points(harmonics: tuple[int, ...], given: Sampler | None = None) -> Sampler:
     """Return enough points to determine a lattice of sines, inside the region and on all its faces."""
     sines = sine_count(harmonics)
     on_a_face = sines // (2 * min(harmonics) + 1)

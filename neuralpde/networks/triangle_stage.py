@@ -38,7 +38,7 @@ class _Rung(NamedTuple):
     enough: float
 
 
-_RUNGS = (_Rung(500, 1.5, ROUNDING), _Rung(1400, 1.5, ROUNDING), _Rung(4000, 5.0, 1e-21))
+_RUNGS: tuple[_Rung, ...] = (_Rung(500, 1.5, ROUNDING), _Rung(1400, 1.5, ROUNDING), _Rung(4000, 5.0, 1e-21))
 # In one variable that many sines would be far beyond anything that the network could have found.
 _FEWER_ON_A_LINE = 5
 # A network with a higher loss says nothing of what sines can do: too few of them fail outright, and enough succeed.
@@ -168,7 +168,7 @@ def stage_on(problem: Problem, trained: Round, harmonics: tuple[int, ...]) -> Ro
     weights = trained.settings.weights
     # The settings keep the base's network, which decides how the terms are formed.
     changed = {
-        "sampler": lattice_points(problem, harmonics),
+        "sampler": lattice_points(harmonics),
         "optimizer": (Optimizer(steps=steps),),
         "weights": weights and weights.model_copy(update={"causal": None}),
     }

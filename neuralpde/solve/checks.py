@@ -23,10 +23,12 @@ from neuralpde.problem.describe import describe
 from neuralpde.problem.model import Problem, Term
 from neuralpde.problem.rewriting.pipeline import component_for
 from neuralpde.problem.settings import Settings
-from neuralpde.solve.choice import trains_network
+from neuralpde.solve.choice import refuse_what_networks_cannot_do, trains_network
 
 # Quadrature of a closed form with a singular start is good to a few digits only.
 _ALLOWED, _ALLOWED_NONLOCAL = 1e-7, 1e-3
+# The points at which each term is tested, and the nodes in each piece of its integrals.
+_POINTS, _QUADRATURE_ORDER = 256, 32
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,9 @@ class Report:
 
 def check(problem: Problem, settings: Settings | None = None) -> Report:
     """Describe a problem and test its `exact` against every term. With `settings`, say what their ansatz meets."""
-    samples = [(term, scatter(term.place, 256)) for term in problem.terms]
+    if settings and trains_network(problem, settings):
+        refuse_what_networks_cannot_do(problem)
+    samples = [(term, scatter(term.place, _POINTS)) for term in problem.terms]
     scales = find_scales(problem)
     order = int(derivative_orders(problem).max())
     linear = all(form_of(term.residual).is_linear for term in problem.terms)
@@ -90,7 +94,7 @@ def _exact_misfits(
         for part in unknown.parts
         for jet in (nodes.leaves(part.value, nodes.Jet) if part.exact is not None else ())
     }
-    quadrature_settings = QuadratureSettings(find_breaks(problem) if closed else [], 32)
+    quadrature_settings = QuadratureSettings(find_breaks(problem) if closed else [], _QUADRATURE_ORDER)
     for term, points in samples:
         components = {jet.component for jet in every_node(term.residual, nodes.Jet)}
         # On an interface one closed form cannot give the slopes of both sides.

@@ -124,6 +124,12 @@ def test_noise_in_the_constants_reaches_the_outputs():
     assert outputs_of(replace(found, perturbed=tuple(shaken)))["end"].error == pytest.approx(0.05 / np.e)
 
 
+def test_an_uncertain_output_of_no_size_is_inaccurate():
+    verdict, (message,) = by_size({"u": Gap(1e-6, 1e-6)}, 1e-3, {"excess": Output(0.0, 0.0, 0.0, noise=0.01)})
+    assert verdict == "inaccurate"
+    assert "noise in the data" in message
+
+
 GOOD, BAD = {"u": Gap(1e-6, 1e-6)}, {"u": Gap(1e-5, 1e-2)}
 
 

@@ -3,7 +3,6 @@
 from collections.abc import Generator
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 import sympy
@@ -17,10 +16,10 @@ from neuralpde.elements.galerkin.marching import Diverged
 from neuralpde.elements.galerkin.plan import Window
 from neuralpde.elements.galerkin.probe import require_regular, weakest_mode
 from neuralpde.elements.galerkin.scheme import Step
-from neuralpde.forms.poles import barriers_of, crossings
+from neuralpde.forms.poles import barriers_of, crossings_between
 from neuralpde.forms.solution import Solution
 from neuralpde.language import nodes
-from neuralpde.language.evaluate import at_points, evaluate, geometric
+from neuralpde.language.evaluate import at_points
 
 # Newton's method stops at this share of a round's tolerance.
 _NEWTON_SHARE = 1 / 30
@@ -130,20 +129,9 @@ def _crosses_a_pole(operator: Operator, weights: Weights, change: Weights) -> bo
     barriers = [each for equation in operator.weak.form.statement.equations for each in barriers_of(equation)]
     barriers = [each for each in barriers if not any(jet.along for jet in nodes.leaves(each.part, nodes.Jet))]
     for batch in operator.volume if barriers else ():
-        start, step = (
-            batch.values(each, 0, None).swapaxes(0, 1).reshape(len(weights[0]), -1) for each in (weights, change)
-        )
+        ends = (batch.values(each, 0, None).swapaxes(0, 1) for each in (weights, weights + change))
+        start, end = ({nodes.Jet(index): values.ravel() for index, values in enumerate(each)} for each in ends)
         points = batch.points.reshape(-1, batch.points.shape[2])
-
-        def along(
-            expression: sympy.Expr, share: Array, start: Array = start, step: Array = step, points: Array = points
-        ) -> Array:
-            def lookup(node: Any) -> Array:
-                is_jet = isinstance(node, nodes.Jet)
-                return start[node.component] + share * step[node.component] if is_jet else geometric(node, points, None)
-
-            return np.broadcast_to(evaluate(expression, lookup), len(points))
-
-        if any(np.isfinite(crossings(barrier, along, len(points))).any() for barrier in barriers):
+        if any(np.isfinite(crossings_between(barrier, start, end, points)).any() for barrier in barriers):
             return True
     return False

@@ -18,15 +18,15 @@ _NOISE, _NOISE_OF_OFFSET, _NOISE_OF_POSITION = 2e-14, 2e-15, 1e-15
 _CONSTANT = 1e-9
 # Below this share of an unknown's size in another material, what varies may be only the error from the interface.
 _LEAST_OF_MATERIALS = 1e-4
+# Sizes and norms are taken at about this many of the collocation points.
 _SIZE_SAMPLE = 2000
 
 
 def unmet(system: System, residual: Float[Array, " rows"]) -> Float[Array, " elements"]:
     """Return each element's residual, weighted by importance, without the measurements."""
-    squares, owners = (
-        ((residual * system.importance) ** 2)[: system.constraints],
-        system.owners[: system.constraints],
-    )
+    squares = (residual * system.importance)[: system.constraints] ** 2
+    owners = system.owners[: system.constraints]
+    # A row on a face gives half of its square to each side. Any other row names its element twice.
     return np.sqrt(sum(np.bincount(side, squares, len(system.slab.active)) for side in owners.T) / 2)
 
 
@@ -98,6 +98,7 @@ def _sample(system: System) -> tuple[Array, Array, Array]:
     """Return the elements, coordinates and volumes of some of the collocation points."""
     active = system.slab.active
     points, owners = system.collocation_points(system.task.problem.inside)
+    # An even stride could fall in step with the rows of an element's grid.
     every = slice(None, None, max(1, len(owners) // _SIZE_SAMPLE) | 1)
     volumes = (active.upper - active.lower).prod(axis=1)[owners[every]]
     return owners[every], points.coordinates[every], points.weights[every] * volumes
