@@ -13,7 +13,7 @@ from neuralpde.forms.solution import Solution
 from neuralpde.forms.structure import find_breaks
 from neuralpde.geometry.place import scatter
 from neuralpde.language.evaluate import at_points
-from neuralpde.language.nodes import LONG_VECTOR
+from neuralpde.language.nodes import LONG_VECTOR, Jet, leaves
 from neuralpde.problem.model import Problem, Unknown
 
 # This share of the points is crowded at the breaks, evenly over so many decades of distance.
@@ -84,7 +84,8 @@ def gaps(solution: Solution, better: Solution, grid: Grid, scales: Scales) -> di
         values, truths = (
             [each.evaluate(part.value, own.points) for part in unknown.parts] for each in (solution, better)
         )
-        kept, scale = lives(solution.problem, [*values, *truths]), scale_of(solution.problem, unknown, scales)
+        kept = lives(solution.problem, [*values, *truths]) & has_meaning(unknown, own.points, solution, better)
+        scale = scale_of(solution.problem, unknown, scales)
         values, truths, weights = ([each[kept] for each in parts] for parts in (values, truths, [own.weights]))
         found[unknown.name] = gap(values, truths, weights * len(values), scale, norm_of(solution, better))
     return found
@@ -94,6 +95,16 @@ def lives(problem: Problem, values: Parts) -> Bool[Array, " points"]:
     """Say at which points an unknown has a value. Beyond a boundary that moves, it has none."""
     has_value = np.asarray(~np.isnan(values).any(axis=0))
     return has_value | (not problem.moving or not has_value.any())
+
+
+def has_meaning(unknown: Unknown, points: Array, *solutions: Solution) -> Bool[Array, " points"]:
+    """Say where the equations decide an unknown. On a dry bed, h*u is zero whatever the velocity u is."""
+    found = np.ones(len(points), bool)
+    for solution in solutions:
+        if is_decided := getattr(solution.field, "is_decided", None):
+            for jet in leaves(unknown.parts[0].value, Jet):
+                found &= is_decided(jet.component, points)
+    return found
 
 
 def grid_for_jumps(solution: Solution) -> Grid:

@@ -5,7 +5,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from neuralpde.accuracy.norms import Norm, gap, graded_grid, grid_for_jumps, lives, norm_of, scale_of, weighted_for
+from neuralpde.accuracy.norms import (
+    Norm,
+    gap,
+    graded_grid,
+    grid_for_jumps,
+    has_meaning,
+    lives,
+    norm_of,
+    scale_of,
+    weighted_for,
+)
 from neuralpde.arrays import Array
 from neuralpde.forms.scales import Scales, find_scales, row_size
 from neuralpde.forms.solution import Solution
@@ -54,7 +64,7 @@ def _against_exact(solution: Solution, unknown: Unknown, scales: Scales, seed: i
     def compare(points: Array, weights: Array) -> Score:
         truths = np.array([solution.evaluate(part.exact, points) for part in parts])
         values = np.array([solution.evaluate(part.value, points) for part in parts])
-        kept = np.isfinite(truths).all(axis=0) & lives(problem, list(values))
+        kept = np.isfinite(truths).all(axis=0) & lives(problem, list(values)) & has_meaning(unknown, points, solution)
         return _score(list(values[:, kept]), list(truths[:, kept]), [weights[kept]] * len(parts), scale, norm)
 
     whole = compare(*grid)

@@ -31,6 +31,7 @@ _KINDS = {
     "cells": ("elements.galerkin.fronts.cell_field", "CellField"),
     "line": ("elements.galerkin.fronts.line_field", "LineField"),
     "recovered": ("elements.galerkin.fronts.storage", "RecoveredField"),
+    "stretched": ("forms.fixed_domain", "StretchedField"),
     "network": ("networks.models.field", "NetworkField"),
     "exponential": ("networks.models.exponential", "ExponentialField"),
     "staged": ("networks.models.staged", "StagedField"),

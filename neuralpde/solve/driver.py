@@ -38,7 +38,7 @@ def solve(
         scales = find_scales(problem)
     network, start = None, start and first_mode(start)
     if trains_network(problem, settings):
-        refuse_what_networks_cannot_do(problem)
+        refuse_what_networks_cannot_do(problem, settings, scales)
         if resume and "elements" in resume:
             network = Network.load(problem, resume["network"])
         else:

@@ -20,6 +20,7 @@ from neuralpde.forms.solution import Solution
 from neuralpde.networks.devices import agreed
 from neuralpde.problem.model import Config, Problem
 from neuralpde.solve.ansatz import Training, under_ansatz
+from neuralpde.solve.fixed_domain import on_fixed_domain
 from neuralpde.timing import Stopwatch
 
 if TYPE_CHECKING:
@@ -78,7 +79,7 @@ def network_stage(
             problem, config.settings, scales, resumed, start, lambda: stopping or training_clock.is_up, training_clock
         )
 
-    steps = under_ansatz(config, scales, start, training)
+    steps = under_ansatz(config, scales, start, partial(on_fixed_domain, training))
     while True:
         try:
             with clock.phase("network"):

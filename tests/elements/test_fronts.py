@@ -221,7 +221,8 @@ def test_a_front_that_leaves_the_domain():
         (STEFAN[:1], ["T(t, s(t)) = 0"], {}, "left to give s"),
         ([*STEFAN, "T_t = 2*T_xx where x > s(t)"], ["T(t, s(t)) = 0"], {}, "each phase its own unknown"),
         (["T_t = T_xx where x^2 < s(t)", STEFAN[1]], [], {}, "an end of an interval"),
-        (STEFAN, ["T(t, s(t)) = 0"], {"network": {"kind": "mlp"}}, "a network cannot"),
+        (STEFAN, ["T(t, s(t)) = 0"], {"network": {"ansatz": {"T": "x*T"}}}, "an ansatz is not"),
+        (STEFAN, [], {"network": {"kind": "mlp"}}, "T needs a condition at 2"),
     ],
 )
 def test_a_moving_boundary_that_cannot_be_followed_is_refused(equations, conditions, settings, cause):
@@ -236,3 +237,19 @@ def test_a_network_on_a_shock_is_measured_in_l1():
     assert (outcome.verdict, outcome.norm) == ("inaccurate", "L1") and outcome.estimates["u"] == pytest.approx(
         true, rel=0.1
     )
+
+
+def test_a_network_follows_a_boundary_that_moves_and_is_measured():
+    conditions = ["T(t, 2) = exp(t) - 1", "T = 0 on x = s(t)", "s(0) = 2"]
+    pde = {"domain": span(1, 0, 2), "unknowns": FRONT, "conditions": conditions, "outputs": {"front": "s(1)"}}
+    pde |= {"equations": ["T_t = T_xx where x > s(t)", STEFAN[1]], "exact": {"T": "exp(t + x - 2) - 1", "s": "2 - t"}}
+    small = {"network": {"kind": "mlp", "layers": 1, "width": 8}, "sampler": {"interior": 100, "boundary": 30}}
+    settings = small | {"optimizer": {"kind": "gauss_newton", "steps": 40}, "correction": False, "accept": 1e-7}
+    outcome = finish(solve(config_from({"pde": pde, **settings})))
+    assert (outcome.verdict, outcome.method["engine"]) == ("inaccurate", "network")
+    for name, each in score(outcome.solution).items():
+        assert each.relative_l2 < 2e-2 and outcome.estimates[name] == pytest.approx(each.relative_l2, rel=0.3)
+    problem = outcome.solution.problem
+    loaded = Solution.load(problem, outcome.solution.save())
+    right = {"s": 1.2, "T_x(t, s(t))": 1, "T_t": np.exp(0.5), "T_xx": np.exp(0.5)}
+    assert {text: Function(loaded, problem.parse(text))(0.8, 1.7) for text in right} == pytest.approx(right, rel=0.1)

@@ -69,3 +69,12 @@ def test_a_kink_crosses_the_end_of_a_periodic_interval():
     assert_honest(outcome, "line")
     assert everywhere(outcome, "u").min() == 0 and at(outcome, "u", 2.0, 8.3) > 0.1
     assert reloaded(outcome, "integral(u(1.9, x), x, -3.6, 8.4)") == pytest.approx(8 / np.sqrt(3), rel=1e-10)
+
+
+def test_a_velocity_on_a_dry_bed_is_judged_where_there_is_water():
+    equations = ["h_t + diff(h*u, x) = 0", "diff(h*u, t) + diff(h*u^2 + h^2/2, x) = 0"]
+    conditions = ["h(0, x) = where(x < 0, 1, 0)", "u(0, x) = 0", "u = 0 on boundary"]
+    ritter = "max(2*(1 + x/t)/3, 0)"
+    outcome = solved(span(1, -2, 3), equations, conditions, ritter, unknowns=["h", "u"])
+    assert_honest(outcome, "finite volumes")
+    assert "is not judged" in outcome.messages[0] and everywhere(outcome, "h").min() > 0

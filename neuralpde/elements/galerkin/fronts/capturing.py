@@ -15,6 +15,7 @@ from neuralpde.elements.galerkin.fronts.cells import Cells
 from neuralpde.elements.galerkin.fronts.edges import Edge
 from neuralpde.elements.galerkin.fronts.law import Law
 from neuralpde.elements.galerkin.fronts.snapshots import Snapshots
+from neuralpde.elements.galerkin.fronts.storage import TRACE
 from neuralpde.elements.galerkin.marching import Diverged
 from neuralpde.elements.galerkin.scheme import Refuted, Solved, Step, TooLarge
 from neuralpde.elements.galerkin.sight import Sight
@@ -51,7 +52,7 @@ class ShockCapturing:
     patience = Patience(until_accepted=60.0, per_digit=2.0)
 
     def __init__(self, law: Law) -> None:
-        self.law, self.statement = law, law.evolution.statement
+        self.law, self.statement, self._has_dry_places = law, law.evolution.statement, False
         axes = zip(law.evolution.space, law.evolution.axes, strict=True)
         self.edges: list[tuple[Edge, ...]] = [
             () if axis.periodic else (Edge(law, column, 0), Edge(law, column, 1)) for column, axis in axes
@@ -102,6 +103,7 @@ class ShockCapturing:
             yield Step(time, so_far)
         for fault in [*self._undefined(), *march.faults()]:
             raise Refuted(fault)
+        self._has_dry_places = bool(self.law.saved_densities) and march.was_dry
         method = {"form": "finite volumes", "norm": self.norm, "cells": list(cells.counts), "steps": march.steps}
         unmet = self.law.reacting.text if march.is_too_coarse else ""
         share = 1 / ((plan["cells"] / plan["before"]) ** self.order - 1) if plan["before"] else 1.0
@@ -109,9 +111,13 @@ class ShockCapturing:
 
     @property
     def notes(self) -> tuple[str, ...]:
-        if not self.law.read_as:
-            return ()
-        return (f"'{self.law.read_as.text}' was read as conserving {self.law.evolution.names[0]} across a shock.",)
+        names, notes = self.law.evolution.names, []
+        if self.law.read_as:
+            notes.append(f"'{self.law.read_as.text}' was read as conserving {names[0]} across a shock.")
+        if self._has_dry_places:
+            cause = f"Where {names[self.law.positive[0]]} is below {TRACE:g} of its largest value"
+            notes.append(f"{cause}, an unknown that it multiplies has no meaning, and is not judged.")
+        return tuple(notes)
 
     @property
     def _unstarted(self) -> list[str]:

@@ -15,6 +15,7 @@ from neuralpde.elements.galerkin.fronts.edges import Edge, Log
 from neuralpde.elements.galerkin.fronts.godunov import DRY, ENDS, Sweep, TimeStep
 from neuralpde.elements.galerkin.fronts.law import States
 from neuralpde.elements.galerkin.fronts.reaction import Reaction
+from neuralpde.elements.galerkin.fronts.storage import TRACE
 from neuralpde.elements.galerkin.marching import Diverged
 from neuralpde.elements.galerkin.sight import Sight
 
@@ -40,11 +41,12 @@ class CellMarch:
     """`stored` and `values` are the state at `time`. The parts of a step take turns to go first (Strang).
 
     It `is_too_coarse` once a source has made a front that is thinner than a cell.
+    It `was_dry` if only a trace of a positive component was seen somewhere.
     """
 
     def __init__(self, cells: Cells, edges: list[tuple[Edge, ...]], sight: Sight, effort: Effort) -> None:
         self.cells, self.law, self.edges, self.sight, self.effort = cells, cells.law, edges, sight, effort
-        self.time, self.steps, self.is_too_coarse = 0.0, 0, False
+        self.time, self.steps, self.is_too_coarse, self.was_dry = 0.0, 0, False, False
         self._take(*cells.start())
         expected = self.law.evolution.statement.scales
         self.sizes = np.maximum(np.abs(self.values).reshape(len(self.values), -1).max(axis=1), expected.sizes)
@@ -157,6 +159,7 @@ class CellMarch:
         return True
 
     def _look(self) -> None:
+        self.was_dry |= any(self.values[each].min() < TRACE * self.values[each].max() for each in self.law.positive)
         crossing = 1 / (min(self.cells.counts) * self.law.evolution.statement.duration)
         fastest = self._rates.max() or crossing
         for sweep in self.sweeps:

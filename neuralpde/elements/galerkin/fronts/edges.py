@@ -161,7 +161,7 @@ class Edge:
         """Yield each component that a wall reflects, and where. If the whole state is given, it is held instead."""
         for each in self.given:
             if each.wall:
-                yield each.component, self._holds(each, place) & ~self._held(inner, place).all(axis=0)
+                yield each.component, np.asarray(self._holds(each, place) & ~self._held(inner, place).all(axis=0))
 
     def _held(self, inner: States, place: Place, walls: bool = True) -> Array:
         held = np.zeros(inner.shape, bool)

@@ -172,8 +172,8 @@ class LineOperator:
         rows = {field: found[..., self.at[field]] for field in self.form.fields}
         for field, row in rows.items() if self.form.axis.periodic else ():
             # The two ends are one node, and what leaves through one comes in through the other.
-            own, passing[field] = values[..., self.at[field]], np.zeros(2)
-            row[..., 0], row[..., -1] = row[..., 0] + row[..., -1], own[..., -1] - own[..., 0]
+            nodal, passing[field] = values[..., self.at[field]], np.zeros(2)
+            row[..., 0], row[..., -1] = row[..., 0] + row[..., -1], nodal[..., -1] - nodal[..., 0]
         for field, side in self._recovered:
             # The flux that balances the end's own row is more accurate than the polynomial's, and conserves exactly.
             flux, diffusivity = self._fluxes[field, side](ends.__getitem__)

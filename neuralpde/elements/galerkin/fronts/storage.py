@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import sympy
+from jaxtyping import Bool
 
 from neuralpde.arrays import Array, Namespace, Record
 from neuralpde.elements.galerkin.fronts.evolution import Evolution, read_evolution
@@ -19,6 +20,7 @@ from neuralpde.forms.field import Field, Jets, load_field
 from neuralpde.forms.scales import find_scales
 from neuralpde.language import nodes
 from neuralpde.language.calculus import partial, substitute
+from neuralpde.language.evaluate import evaluate
 from neuralpde.language.nodes import Coordinate, Jet, Leaf
 from neuralpde.problem.model import Problem
 
@@ -26,6 +28,9 @@ from neuralpde.problem.model import Problem
 _CONVERGED, _MOST_TRIALS = 1e-15, 30
 # Short of that, it has still found a root if it left no more than this share of the first misfit.
 _FOUND = 1e-4
+
+TRACE = 1e-6
+"""Below this share of its largest value, a depth or a density is too small for a velocity to mean anything."""
 
 
 class Storage(NamedTuple):
@@ -99,6 +104,14 @@ class RecoveredField:
             with np.errstate(all="ignore"):
                 self._settle(values, [found[each] for each in densities])
         return {jet: values[Jet(self.aliases[jet.component])] if jet in settled else found[jet] for jet in wanted}
+
+    def is_decided(self, component: int, points: Array) -> Bool[Array, " points"]:
+        """Say where an unknown's density is more than a trace of something times that unknown."""
+        if not self.is_explicit or component not in self.densities:
+            return np.ones(len(points), bool)
+        capacity = partial(self.densities[component], Leaf(Jet(component)))
+        found = np.abs(evaluate(capacity, self.jets(points, nodes.leaves(capacity, Jet)).__getitem__))
+        return np.broadcast_to(found > TRACE * np.max(found), len(points))
 
     def __getattr__(self, name: str) -> Any:
         if name not in ("edges", "lower", "upper", "degree", "norm", "span"):
