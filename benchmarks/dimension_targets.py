@@ -17,7 +17,7 @@ TARGETS = {
 }
 # Outputs, each with its own uncertainty. The files say where the prices come from; the others are closed forms.
 NUMBERS = {
-    "american_20d": {"price": (0.10033, 5e-6)},
+    "american_20d": {"price": (0.100334, 2e-6)},
     "barenblatt_100d": {"y0": (123.367806, 1e-6)},
     "default_risk": {"price": (57.3, 3e-2)},
     "density_6d": {"p0": (0.0322515344, 1e-8)},
