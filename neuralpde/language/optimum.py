@@ -5,7 +5,7 @@ has the slopes of the expression at the best control (Danskin's theorem), so New
 """
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from importlib import import_module
 from typing import Any
 
@@ -19,10 +19,13 @@ from neuralpde.language import algebra, calculus, long_vectors, nodes
 from neuralpde.language.algebra import ONE, ZERO, multiply, node_of
 from neuralpde.language.complex_numbers import Scalar, only_real
 from neuralpde.language.evaluate import evaluate
+from neuralpde.language.intervals import Interval, enclose
 from neuralpde.language.nodes import Bound, Leaf
 
 # The interval is scanned in so many cells, and the highest few peaks are each located by bisection, down to rounding.
 _CELLS, _PEAKS, _BISECTIONS = 64, 3, 48
+# A peak between the nodes is sought by halving one cell this many times.
+_HALVINGS = 16
 _CONTROL = Bound("the control")
 
 
@@ -195,14 +198,11 @@ def _on_ends(control: Array, lower: Array, upper: Array, xp: Namespace) -> Array
 
 def _search(objective: Objective, arguments: Sequence[Array], xp: Namespace) -> Array:
     lower, upper, *parts = xp.broadcast_arrays(*(_held(each, xp) for each in arguments))
-
-    def at(expression: sympy.Expr, control: Array) -> Array:
-        return _value(expression, control, parts, xp)
-
-    return (_vertex if objective.is_quadratic else _highest_peak)(objective, at, lower, upper, xp)
+    return (_vertex if objective.is_quadratic else _highest_peak)(objective, parts, lower, upper, xp)
 
 
-def _vertex(objective: Objective, at: Callable[..., Array], lower: Array, upper: Array, xp: Namespace) -> Array:
+def _vertex(objective: Objective, parts: Sequence[Array], lower: Array, upper: Array, xp: Namespace) -> Array:
+    at = partial(_value, parts=parts, xp=xp)
     middle, near_zero = (lower + upper) / 2, xp.clip(0.0, lower, upper)
     curvature, rise = at(objective.curvature, middle), at(objective.slope, middle)
     vertex = near_zero - at(objective.slope, near_zero) / xp.where(curvature < 0, curvature, -1.0)
@@ -210,7 +210,9 @@ def _vertex(objective: Objective, at: Callable[..., Array], lower: Array, upper:
     return xp.where(curvature < 0, xp.clip(vertex, lower, upper), end)
 
 
-def _highest_peak(objective: Objective, at: Callable[..., Array], lower: Array, upper: Array, xp: Namespace) -> Array:
+def _highest_peak(objective: Objective, parts: Sequence[Array], lower: Array, upper: Array, xp: Namespace) -> Array:
+    at = partial(_value, parts=parts, xp=xp)
+
     def heights(controls: Array) -> Array:
         values = at(objective.expression, controls)
         return xp.where(xp.isnan(values), -np.inf, values)
@@ -225,14 +227,44 @@ def _highest_peak(objective: Objective, at: Callable[..., Array], lower: Array, 
         rises = at(objective.slope, middle) > 0
         return xp.where(rises, middle, ends[0]), xp.where(rises, ends[1], middle)
 
-    scanned = heights(node(np.arange(_CELLS + 1).reshape(-1, *[1] * lower.ndim)))
+    grid = node(np.arange(_CELLS + 1).reshape(-1, *[1] * lower.ndim))
+    scanned = heights(grid)
     beside = xp.concatenate([scanned[:1], scanned, scanned[-1:]])
     is_peak = (scanned >= beside[:-2]) & (scanned >= beside[2:])
     peaks = xp.argsort(xp.where(is_peak, -scanned, np.inf), axis=0, stable=True)[:_PEAKS]
-    below, above = _repeated(halved, (node(peaks - 1), node(peaks + 1)), xp)
+    below, above, seen = node(peaks - 1), node(peaks + 1), node(peaks[:1])
+    # Intervals are NumPy's alone, and have no rule for an inner control.
+    if xp is np and not objective.expression.has(Supremum, BestControl):
+        hidden = _hidden_peak(objective, parts, grid)
+        below, above, seen = (np.concatenate(pair) for pair in zip((below, above, seen), hidden, strict=True))
+    below, above = _repeated(halved, (below, above), xp)
     # The middle comes first, so that it wins a tie.
-    candidates = xp.concatenate([(lower + upper)[None] / 2, node(peaks[:1]), below, above])
+    candidates = xp.concatenate([(lower + upper)[None] / 2, seen, below, above])
     return xp.take_along_axis(candidates, xp.argmax(heights(candidates), axis=0)[None], axis=0)[0]
+
+
+def _hidden_peak(objective: Objective, parts: Sequence[Array], grid: Array) -> tuple[Array, Array, Array]:
+    """Follow the highest interval bound into a cell. Return two ends about that peak, and a point on it."""
+    fixed = {_part(index): Interval(part[None], part[None]) for index, part in enumerate(parts)}
+
+    def highest_cell(edges: Array) -> tuple[Array, Array]:
+        bounds = enclose(objective.expression, (fixed | {_CONTROL: Interval(edges[:-1], edges[1:])}).__getitem__)
+        # A bound that is not finite says nothing.
+        highs = np.broadcast_to(np.where(np.isfinite(bounds.high), bounds.high, -np.inf), edges[1:].shape)
+        cell = np.argmax(highs, axis=0)[None]
+        return np.take_along_axis(edges, cell, 0), np.take_along_axis(edges, cell + 1, 0)
+
+    left, right = highest_cell(grid)
+    for _ in range(_HALVINGS):
+        left, right = highest_cell(np.concatenate([left, (left + right) / 2, right]))
+    # Bounds are loose, so that is only near the top. Go uphill in doubling steps until the slope turns.
+    point = (left + right) / 2
+    uphill = np.sign(np.nan_to_num(_value(objective.slope, point, parts, np)))
+    doublings = 2.0 ** np.arange(_HALVINGS + 1).reshape(-1, *[1] * (grid.ndim - 1))
+    ahead = np.clip(point + uphill * (right - left) * doublings, grid[:1], grid[-1:])
+    turned = uphill * _value(objective.slope, ahead, parts, np) <= 0
+    beyond = np.take_along_axis(ahead, np.argmax(turned, axis=0)[None], 0)
+    return np.minimum(point, beyond), np.maximum(point, beyond), point
 
 
 def _repeated(step: Callable[[Any], Any], state: Any, xp: Namespace) -> Any:

@@ -79,3 +79,9 @@ def test_a_long_vector_has_a_control_for_each_component_or_one_for_its_sum():
 def test_mistakes_are_named(text, message):
     with pytest.raises(InputError, match=message):
         compiled(text)
+
+
+@pytest.mark.parametrize("spot", ["exp(-((p - c)/1e-3)^2)", "1/(1 + ((p - c)/1e-5)^2)", "max(1 - abs(p - c)/1e-4, 0)"])
+def test_a_peak_between_the_scanned_controls_is_found(spot):
+    text = f"sup(-abs(x)*p^2/9 + 2*{spot.replace('c', '(x/4 + 0.0037)')}, p, -1, 1)"
+    np.testing.assert_allclose(at_points(compiled(text), X[:, None]), 2 - abs(X) * (X / 4 + 0.0037) ** 2 / 9, rtol=1e-7)
