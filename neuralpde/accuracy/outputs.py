@@ -99,7 +99,8 @@ def _extrapolated(difference: float, found: Assessment, name: str, output: Outpu
     """
     expression = found.solution.problem.outputs[name]
     share = _LEAST_SHARE * min(each.relative for each in found.gaps.values())
-    if not all(isinstance(node, Integral | PlaceIntegral) for node in leaves(expression, (Jet, *NONLOCAL))):
+    read: list[object] = leaves(expression, (Jet, *NONLOCAL))
+    if not all(isinstance(node, Integral | PlaceIntegral) for node in read):
         return max(difference, share * output.size)
     floor = share * max(Sizes(found.solution).magnitude(expression), abs(output.value or 0.0))
     # What the equations conserve is the same in every round.
