@@ -212,7 +212,11 @@ class Polygon(Loops):
 
     def snapped(self, snap: Callable[[int, float], float]) -> Shape:
         moved = tuple((snap(self.columns[0], x), snap(self.columns[1], y)) for x, y in self.vertices)
-        return self if moved == self.vertices else Polygon(self.columns, moved)
+        try:
+            return self if moved == self.vertices else Polygon(self.columns, moved)
+        except ValueError:
+            # It has a part as thin as rounding, which would fold.
+            return self
 
     def steps_across(self, points: Array, reach: Array) -> Iterator[Array]:
         # At a vertex, go between its two edges: a sharp corner has room for no other direction.

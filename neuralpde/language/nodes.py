@@ -273,6 +273,9 @@ class Computed(sympy.Function):
         """Return its value, given those of the other arguments."""
         raise NotImplementedError
 
+    def _eval_derivative(self, symbol: sympy.Symbol) -> sympy.Expr:
+        return sympy.Add(*(self.fdiff(number) * each.diff(symbol) for number, each in enumerate(self.args[1:], 2)))
+
 
 class DiracDelta(sympy.Function):
     """The delta function. None is left in a finished problem."""

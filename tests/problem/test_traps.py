@@ -1,8 +1,10 @@
 """Input that would be misread is refused, with its cause."""
 
+import numpy as np
 import pytest
 
 from neuralpde.errors import InputError
+from neuralpde.language.evaluate import evaluate
 from tests.problem.support import HEAT, ODE, PLANE, build
 
 DOUBLING = {f"a{n + 1}": f"sin(a{n})*cos(a{n})" for n in range(60)} | {"a0": "x"}
@@ -179,3 +181,14 @@ def test_a_moving_load_cannot_take_its_strength_from_a_map_of_steps(tmp_path):
     tables = {"s": {"file": str(tmp_path / "s.csv"), "join": "step"}}
     with pytest.raises(InputError, match="must be smooth"):
         build(HEAT, tables=tables, equations=["u_t = u_xx + s(t, x)*delta(x - 0.2 - 0.6*t)"])
+
+
+def test_a_supremum_in_a_condition_has_a_slope():
+    problem = build(HEAT, conditions=["u(0, x) = 0", "sup(p*u - p^2, p, 0, 9) = 1 on boundary"])
+    (u,) = problem.parse("u").values()
+    assert evaluate(problem.terms[-1].residual.diff(u), lambda node: np.array([3.0])) == pytest.approx(1.5)
+
+
+def test_a_polygon_as_thin_as_rounding_takes_nothing_away():
+    problem = build(PLANE, shapes={"sliver": {"polygon": [[0, 0], [1, 0], [0.5, 1e-17]]}}, region="domain - sliver")
+    assert problem.contains(np.array([[0.5, 1e-9], [0.5, 0.5]])).all()

@@ -64,7 +64,7 @@ class Materials:
         loaded = self._loaded(statement) if any(slope.is_load for slope in slopes) else []
         own = {jet.component for jet in [*jets, *loaded] if self.declared_components[jet.component].of is None}
         if statement.kind != "equation" or not own or any(slope.column not in space for slope in slopes):
-            raise jumps.dropped_jump("")
+            raise jumps.dropped_jump()
         for slope in slopes:
             body = _sign_as_choice(slope.body)
             tests = [test for each in body.atoms(sympy.Piecewise) for _, test in each.args]
