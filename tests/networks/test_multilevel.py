@@ -41,6 +41,12 @@ LOCAL_VOLATILITY = {
     "conditions": ["u(1, S) = S^2"],
     "outputs": {"y": "u(0, 1.5)"},
 }
+CALL = {
+    "domain": ONE_PRICE,
+    "equations": ["u_t + 0.08*S^2*u_SS = 0"],
+    "conditions": ["u(1, S) = max(S - 1, 0)"],
+}
+ROUGH_CALL = "log(1 + exp(8*(S - 1)))/8"
 # The first levels' steps are unstable for so quick a pull.
 REVERTING = {
     "domain": {"t": [0, 1], "x": {"normal": {"mean": 0, "std": 0.3}}},
@@ -76,13 +82,27 @@ WRITTEN |= {"conditions": ["u(1, S) = -right"]}
     [
         (EXCHANGE, "(S[1] - S[2])/2 + 0.1", call(1, 1, 0.09) - call(1, 1, 0.09 / 4), 50),
         (LOCAL_VOLATILITY, "S^2 + 0.1*(1 - t)*S^2 + 0.1*S", 1.5**2 + 0.16 * 1.5, 50),
+        (CALL | {"outputs": {"y": "u_S(0, 1)"}}, ROUGH_CALL, ndtr(0.2), 20),
+        (CALL | {"outputs": {"y": "u_SS(0, 1)"}}, ROUGH_CALL, np.exp(-0.02) / np.sqrt(2 * np.pi) / 0.4, 3),
+        (CALL | {"outputs": {"y": "u_t(0, 1)"}}, ROUGH_CALL, -0.2 * np.exp(-0.02) / np.sqrt(2 * np.pi), 5),
         (REVERTING, "x^2*t + 0.3", (1 + np.exp(-8)) / 8, 5),
         (TWO_RATES, "right + 0.01*(1 - t)*S + 0.01*log(S)", np.exp(-0.12) * call(np.exp(0.12), 1, 0.08), 20),
         (AMERICAN, "right + 0.003*(1 + log(S)/4)", 1 / 3.2, 4),
         (AS_A_MIN, "right - 0.003*(1 + t)", 1 / 3.2, 4),
         (WRITTEN, "-right - 0.003*(1 + log(S)/4)", -1 / 3.2, 4),
     ],
-    ids=["exchange", "local volatility", "reverting", "two rates", "American", "as a min", "obstacle above"],
+    ids=[
+        "exchange",
+        "local volatility",
+        "delta",
+        "gamma",
+        "theta",
+        "reverting",
+        "two rates",
+        "American",
+        "as a min",
+        "obstacle above",
+    ],
 )
 def test_a_price_is_within_its_error_bar_and_far_better(pde, text, right, gain, monkeypatch):
     rounds = []

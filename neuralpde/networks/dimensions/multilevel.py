@@ -37,7 +37,7 @@ _FIRST_POINTS = 32
 # Sobol points drive this many of a path's numbers. Later ones matter less, and are merely random.
 _SOBOL_DIMENSIONS = 128
 # A batch of paths holds about this many normal numbers at most, and this many paths.
-_BATCH_NUMBERS, _BATCH_PATHS = 2**21, 2**13
+_BATCH_NUMBERS, _BATCH_PATHS = 2**22, 2**13
 # The time left goes as this power of the nodes left, since rough data leave a large residual near the end.
 _GRADING = 2
 # The first level is dropped if the second changes a path by over this share of its usual error. Its steps are too long.
@@ -160,10 +160,10 @@ class _Level:
 
     def double(self) -> None:
         more, numbers = self.points or _FIRST_POINTS, 1 + (self.nodes + 1) * self.noises
-        batch = int(np.clip(min(_BATCH_NUMBERS // numbers, _BATCH_PATHS) // _SCRAMBLINGS, 1, more))
+        most = min(_BATCH_NUMBERS / numbers, _BATCH_PATHS) / _SCRAMBLINGS
+        count = 2 ** int(np.log2(np.clip(most, 1, more)))
         sums = self.sums
-        for done in range(0, more, batch):
-            count = min(batch, more - done)
+        for _ in range(more // count):
             even = np.vstack([each(count, min(numbers, _SOBOL_DIMENSIONS)) for each in self.designs])
             rest = self.walker.rng.standard_normal((len(even), numbers - even.shape[1]))
             normals = np.hstack([ndtri(even[:, 1:]), rest]).reshape(len(even), self.nodes + 1, self.noises)

@@ -60,29 +60,29 @@ class Tally(NamedTuple):
 def along_paths(expression: sympy.Expr, own: Output, solution: Solution, walker: Walker, settings: Settings) -> Output:
     """Return an output with the error that the field leaves in it, or as it is if paths cannot tell.
 
-    Values at points are corrected. The rules for integrals and derivatives here are too rough for that.
+    Values at points are corrected, and by levels derivatives too. The rule for integrals here is too rough for that.
     """
     readings = readings_of(expression, solution)
     if readings is None or own.value is None or not np.isfinite(readings.weights).all():
         return own
     if not readings.weights.any():
         return own._replace(field=0.0)
-    readings = Readings(*(each[readings.weights != 0] for each in readings))
     outputs, first_step = len(solution.problem.outputs), walker.steps_taken
     paths = int(np.clip(_TIME_SHARE * walker.paths_left / outputs, _FEWEST_PATHS, _FIRST_PATHS))
     try:
         walks, tally = _from(readings, paths, walker)
-        steps_per_path, first = (walker.steps_taken - first_step) / paths, tally.shortfall
-        output = own._replace(field=abs(first.mean) + first.bracket + first.noise)
-        if settings.correction and _can_correct(expression, walker):
-            remainder = np.abs(readings.weights).sum() * _remainder(walks, walker)
-            if remainder < abs(first.mean) + first.noise:
-                affordable = _MOST_WORK / (len(solution.problem.domain.axes) + _FIXED_COST)
-                most_steps = min(affordable, _TIME_SHARE * walker.paths_left * steps_per_path) / outputs
-                rounds = _rounds(readings, tally, walker, most_steps, steps_per_path)
-                output = _corrected(expression, output, rounds, remainder, settings)
     except NotADiffusion:
         return own
+    steps_per_path, first = (walker.steps_taken - first_step) / paths, tally.shortfall
+    output = own._replace(field=abs(first.mean) + first.bracket + first.noise)
+    if settings.correction and _can_correct(expression, walker):
+        affordable = _MOST_WORK / (len(solution.problem.domain.axes) + _FIXED_COST)
+        most_steps = min(affordable, _TIME_SHARE * walker.paths_left * steps_per_path) / outputs
+        with suppress(NotADiffusion, OutOfTime):
+            remainder = np.abs(readings.weights).sum() * _remainder(walks, walker)
+            if remainder < abs(first.mean) + first.noise:
+                rounds = _rounds(expression, readings, tally, walker, most_steps, steps_per_path)
+                output = _corrected(expression, output, rounds, remainder, settings)
     return output if np.isfinite(output.error or 0.0) else own
 
 
@@ -106,14 +106,19 @@ def _corrected(
 
 
 def _rounds(
-    readings: Readings, tally: Tally, walker: Walker, most_steps: float, steps_per_path: float
+    expression: sympy.Expr, readings: Readings, tally: Tally, walker: Walker, most_steps: float, steps_per_path: float
 ) -> Iterator[Shortfall]:
     """Yield ever better estimates: by levels where they apply, or else by adding independent paths to `tally`."""
     if suits_levels(walker):
+        close = readings_of(expression, walker.equations[0].operator.solution, shared_noise=True)
+        assert close
+        close = Readings(*(each[close.weights != 0] for each in close))
         # Long steps may leave the region in which the equation makes sense, where the walker's short ones did not.
         with suppress(NotADiffusion):
-            yield from by_levels(readings, walker, rms(tally.errors) / np.abs(readings.weights).sum(), most_steps)
+            yield from by_levels(close, walker, rms(tally.errors) / np.abs(readings.weights).sum(), most_steps)
             return
+    if any(jet.along for jet in every_node(expression, nodes.Jet)):
+        return
     last_step = walker.steps_taken + most_steps
     while True:
         _, coarse = _from(readings, len(tally.errors) - len(tally.coarse), walker, _COARSENESS)
@@ -139,10 +144,9 @@ def _from(readings: Readings, paths: int, walker: Walker, coarseness: float = 1.
 
 def _can_correct(expression: sympy.Expr, walker: Walker) -> bool:
     at_points = not every_node(expression, (nodes.Integral, nodes.PlaceIntegral, nodes.Caputo))
-    of_values = not any(jet.along for jet in every_node(expression, nodes.Jet))
     # `_remainder` covers one equation, and no condition.
     others = [*walker.conditions, *(walker.equations if len(walker.equations) > 1 else ())]
-    return at_points and of_values and all(each.operator.form.is_linear for each in others)
+    return at_points and all(each.operator.form.is_linear for each in others)
 
 
 def _remainder(walks: Walks, walker: Walker) -> float:

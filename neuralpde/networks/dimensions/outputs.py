@@ -16,8 +16,8 @@ from neuralpde.language.calculus import every_node
 from neuralpde.language.nodes import Jet
 
 # Paths give no derivatives, so those of the error are differences over this share of an axis on each side.
-# A shorter step would divide the paths' noise by less.
-_DIFFERENCE = 0.02
+# A shorter step would divide the noise of independent paths by less. Paths that share their noise can afford one.
+_DIFFERENCE, _DIFFERENCE_IF_SHARED = 0.02, 0.001
 # The weights only share out paths, so a rough rule will do.
 _QUADRATURE_ORDER = 8
 
@@ -30,7 +30,7 @@ class Readings(NamedTuple):
     components: Int[Array, " points"]
 
 
-def readings_of(output: sympy.Expr, solution: Solution) -> Readings | None:
+def readings_of(output: sympy.Expr, solution: Solution, shared_noise: bool = False) -> Readings | None:
     """Return where an output reads the solution, or None if it takes a gradient or a trace along a long vector."""
     if any(jet.operator for jet in every_node(output, Jet)):
         return None
@@ -43,15 +43,17 @@ def readings_of(output: sympy.Expr, solution: Solution) -> Readings | None:
         for jet, coefficients in stencil.coefficients.items():
             readings = Readings(stencil.points, shares * coefficients, np.full(len(stencil.points), jet.component))
             for column in jet.along:
-                readings = _differenced(readings, column, domain)
+                readings = _differenced(
+                    readings, column, domain, _DIFFERENCE_IF_SHARED if shared_noise else _DIFFERENCE
+                )
             found.append(readings)
     return Readings(*(np.concatenate(each) for each in zip(*found, strict=True)))
 
 
-def _differenced(readings: Readings, column: int, domain: Domain) -> Readings:
+def _differenced(readings: Readings, column: int, domain: Domain, share: float) -> Readings:
     """Replace each reading by a central difference along a column, or a one-sided one at a wall."""
     axis = domain.axes[column]
-    step = _DIFFERENCE * (axis.evenly_spread.upper - axis.evenly_spread.lower)
+    step = share * (axis.evenly_spread.upper - axis.evenly_spread.lower)
     step, walls = (
         step * (readings.points[:, column] if axis.logarithmic else 1.0),
         axis.limits if axis.spread else (axis.lower, axis.upper),
