@@ -2,6 +2,7 @@
 
 import json
 import sys
+from collections.abc import Callable
 
 import numpy as np
 from numpy.polynomial import Polynomial
@@ -64,7 +65,7 @@ def american_20d(rng: np.random.Generator, dates: int = 200, pairs: int = 2**14,
     return european(np.zeros(1), years) + np.concatenate([premiums(learning=False) for _ in range(batches)])
 
 
-METHODS = {"max_call": max_call, "american_20d": american_20d}
+METHODS: dict[str, Callable[..., np.ndarray]] = {"max_call": max_call, "american_20d": american_20d}
 
 
 def price(name: str, seed: int, **sizes: int) -> tuple[float, float]:
