@@ -72,7 +72,7 @@ def draw_modes(title: str, solution: Solution) -> bytes:
     parts = problem.unknowns[0].parts
     is_vibration = len(parts) == len(domain.space) > 1 and not domain.has_angle
     for index, value in enumerate(solution.constants[:_MOST_MODES]):
-        label = f"{index + 1}: {problem.constants[0].name} = {value:.6g}"
+        label = f"{index + 1}: {problem.constants[0].name} = {value:.4g}"
         own = tuple(in_mode(part.value, index) for part in parts)
         plots.append(
             Plot(label, {label: _length(own)}, style="deformed", vector=own)
