@@ -33,6 +33,7 @@ from neuralpde.problem.rewriting import jumps, moving
 from neuralpde.problem.rewriting.exterior import ball_of
 from neuralpde.problem.rewriting.infinite import Infinite
 from neuralpde.problem.rewriting.materials import Materials
+from neuralpde.problem.rewriting.multipliers import with_first_multipliers
 from neuralpde.problem.rewriting.optimality import Optimality
 from neuralpde.problem.rewriting.pipeline import Rewriting, component_for
 from neuralpde.problem.statements import Kind, Statement, read_statements, without_absent
@@ -95,6 +96,9 @@ class _Builder:
         warnings += coverage.disagreements(smooth, self.places)
         shortages = () if data or moves else tuple(coverage.missing_conditions(smooth, self.components, self.places))
         warnings += [each.text for each in shortages]
+        constants = faults.with_order_ranges(used, self.declared)
+        if self.optimality:
+            constants = with_first_multipliers(constants, self.optimality.objective, terms, self.components)
         return Problem(
             domain=self.domain,
             inside=self.places.inside,
@@ -103,7 +107,7 @@ class _Builder:
             unknowns=unknowns,
             terms=tuple(terms),
             parse=algebra.limited_work()(partial(self.parse, source=Source("expression"))),
-            constants=faults.with_order_ranges(used, self.declared),
+            constants=constants,
             data=data,
             reference=reference,
             outputs=dict(self._outputs()),
