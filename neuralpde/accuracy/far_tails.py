@@ -17,11 +17,9 @@ from neuralpde.forms.solution import Solution
 from neuralpde.geometry.place import scatter
 from neuralpde.language.nodes import Jet
 
-WIDE_MARGIN = 100.0
-"""With this margin the tails start sooner, which shows how much they matter."""
+MARGINS = 3.0, 100.0
+"""A tail starts within so many times its noise of its limit. The second figure shows how much that choice matters."""
 
-# A tail starts where a component is within so many times its noise of its limit.
-_MARGIN = 3.0
 # A component is read at these distances, in lengths of the map, and at so many places along the other variables.
 _DISTANCES, _ACROSS = 2.0 ** np.arange(0, 40, 0.125), 8
 # No noise is less than this share of a component's largest value.
@@ -37,7 +35,7 @@ class Tail(NamedTuple):
     limit: float
 
 
-def settled(solutions: Sequence[Solution], margin: float = _MARGIN) -> list[Solution]:
+def settled(solutions: Sequence[Solution], margin: float = MARGINS[0]) -> list[Solution]:
     """Return solutions of one problem with the same tails. What the first two differ by is the noise."""
     if not any(axis.stretch for axis in solutions[0].problem.domain.axes):
         return list(solutions)
@@ -58,7 +56,7 @@ def _tails(solution: Solution, other: Solution, margin: float, value: Jet) -> li
                 each.field.jets(points, [value])[value].reshape(len(places), -1) for each in (solution, other)
             )
             noise = max(np.abs(own - others)[1:].max(), _ROUNDING * np.abs(own).max())
-            limit = _roundest(own[-1].mean(), _MARGIN * noise)
+            limit = _roundest(own[-1].mean(), MARGINS[0] * noise)
             apart = np.flatnonzero(~(np.abs(own - limit) <= margin * noise).all(axis=1))
             if len(apart) and apart[-1] + 1 < len(places):
                 tails.append(Tail(column, side, places[apart[-1] + 1], limit))

@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from neuralpde.accuracy.assessment import Assessment, Reached
+from neuralpde.accuracy.far_tails import MARGINS, settled
 from neuralpde.accuracy.sizes import Sizes
 from neuralpde.arrays import Array, Namespace, Record
 from neuralpde.forms.breaks import all_breaks
@@ -29,6 +30,8 @@ _LUCKIEST, _CONSERVED = 300.0, 1e-10
 _ROUNDING_OF_SIZE, _ROUNDING_OF_VALUE = 1e-14, 1e-13
 # Under a time limit, an output may take this many nodes for each second of it, and for a few seconds more.
 _NODES_PER_SECOND, _GRACE = 15_000, 10
+# An integral whose error is above this share of it may be upset by the noise in a far tail.
+_UPSET = 1e-10
 # A point may lie this share of the time reached beyond it, by rounding.
 _SLACK = 1e-12
 
@@ -66,6 +69,10 @@ class Output(NamedTuple):
         measure = self.size if self.is_near_zero(accept) else abs(self.value)
         # An output such as max(k - 2, 0) can be zero all over the region, and still be uncertain.
         return self.error and (self.error / measure if measure else np.inf)
+
+
+Measured = dict[str, tuple[list[float] | None, Output]]
+"""By name: an output's value on each of several solutions, and what is known of it on the first."""
 
 
 def outputs_of(found: Assessment, solution: Solution | None = None, seconds: float | None = None) -> dict[str, Output]:
@@ -113,13 +120,27 @@ def plain_outputs(solution: Solution, reached: Reached | None = None) -> dict[st
     return {name: output for name, (_, output) in measured.items()}
 
 
-def _measured(
+def _measured(solutions: Sequence[Solution], meshed: Solution, *effort: Any) -> Measured:
+    """Return each output on all the solutions. One that the noise in a far tail upsets is taken without it."""
+    found = _as_they_are(solutions, meshed, *effort)
+    upset = [name for name, (_, each) in found.items() if not each.quadrature <= _UPSET * abs(each.value or 0)]
+    if len(solutions) > 1 and upset and any(axis.stretch for axis in meshed.problem.domain.axes):
+        quiet, sooner = (_as_they_are(settled(solutions, margin), meshed, *effort) for margin in MARGINS)
+        for name in upset:
+            (values, output), other = quiet[name], sooner[name][1]
+            quadrature = output.quadrature + abs((output.value or 0) - (other.value or 0))
+            if quadrature < np.nan_to_num(found[name][1].quadrature, nan=np.inf):
+                found[name] = values, output._replace(quadrature=float(quadrature))
+    return found
+
+
+def _as_they_are(
     solutions: Sequence[Solution],
     meshed: Solution,
     tolerance: float,
     reached: Reached | None,
     seconds: float | None = None,
-) -> dict[str, tuple[list[float] | None, Output]]:
+) -> Measured:
     """Return each output on all the solutions, and what is known of it on the first. `meshed` gives the cells."""
     problem, sizes = meshed.problem, Sizes(solutions[0])
     fields = [_Guarded(each.field, reached) if reached else each.field for each in solutions]
@@ -129,7 +150,7 @@ def _measured(
     tolerance = float(np.clip(tolerance, FINEST_TOLERANCE, _COARSEST_TOLERANCE))
     blur = all_breaks(problem, problem.domain.time).blur if problem.outputs else 0.0
     nodes = MOST_NODES if seconds is None else min(MOST_NODES, _NODES_PER_SECOND * (seconds + _GRACE))
-    found: dict[str, tuple[list[float] | None, Output]] = {}
+    found: Measured = {}
     constants, searched = [each.constants for each in solutions], Searched()
     for name, expression in problem.outputs.items():
         layout = Layout.of(meshed.field, problem.domain)

@@ -11,7 +11,7 @@ from neuralpde.forms.integrals import is_number, number_of
 from neuralpde.forms.scales import rms
 from neuralpde.forms.solution import Solution
 from neuralpde.geometry.place import scatter
-from neuralpde.language import algebra, nodes
+from neuralpde.language import algebra, calculus, nodes
 from neuralpde.language.evaluate import at_points, evaluate, geometric
 
 _POINTS = 256
@@ -65,6 +65,10 @@ class Sizes:
             case nodes.Integral(body, variable, lower, upper):
                 start, length = self._plain(lower), self._plain(upper) - self._plain(lower)
                 self._samples[variable] = start + length * self._generator.random(len(self._points))
+                # Towards infinity the measure grows and the solution decays, so both must be read at the same points.
+                for column, target in calculus.targets_in(body):
+                    if target == nodes.Leaf(variable) and self.solution.problem.domain.axes[column].stretch:
+                        self._samples[variable] = self._points[:, column]
                 return length * self._sampled(body)
             case nodes.PlaceIntegral(body, _, place):
                 ends = [np.array([axis.lower, axis.upper]) for axis in self.solution.problem.domain.axes]

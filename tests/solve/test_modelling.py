@@ -153,6 +153,14 @@ SOLVABLE = {
         "cosh(x)",
         minimize="integral(u*sqrt(1 + u'^2) on region)",
     ),
+    "hanging chain": posed(
+        {"x": [-1, 1]},
+        None,
+        [*ZERO, "integral(sqrt(1 + u'^2), x, -1, 1) = 2*sinh(1)"],
+        "cosh(x) - cosh(1)",
+        unknowns={"u": {"guess": "x^2 - 1"}},
+        minimize="integral(u*sqrt(1 + u'^2), x, -1, 1)",
+    ),
     "given area": posed(
         UNIT, None, [*ZERO, "integral(u on region) = 1"], "6*x*(1 - x)", minimize="integral(u'^2 on region)"
     ),
@@ -224,6 +232,12 @@ def test_closed_forms(name):
             posed(SQUARE, "-laplace(u) = delta(x - 0.3)*delta(y)", ZERO, outputs={"pole": "max(u on region)"}),
             "inaccurate",
         ),
+        (posed(HALF, "u' = -2*u^1.5", ["u(0) = 1"], outputs={"endless": "integral(x*u, x, 0, inf)"}), "inaccurate"),
+        (
+            posed(HALF, "(1 + x)*u' = -3*u", ["u(0) = 1"], outputs={"endless": "integral(x^3*u, x, 0, inf)"}),
+            "inaccurate",
+        ),
+        (posed(HALF, "u' = 1 - u", ["u(0) = 2"], outputs={"endless": "integral(u, x, 0, inf)"}), "inaccurate"),
         (BARS | {"conditions": BARS["conditions"][:-1]}, "undetermined"),
         (posed(UNIT, None, ["u = x on boundary"], minimize="integral(u'^2 - 10.5*u^2, x, 0, 1)"), "inconsistent"),
         (STEERED | {"minimize": "-integral(u^2 + w^2, t, 0, 1)"}, "inconsistent"),
@@ -291,6 +305,19 @@ def test_a_half_line_is_read_and_written_in_the_users_variable(tmp_path, monkeyp
     assert u == pytest.approx(np.exp(-2 * x), abs=1e-7)
     with pytest.raises(InputError, match="outside the domain"):
         run["u"](-1.0)
+
+
+@pytest.mark.parametrize(
+    ("equation", "conditions", "moment", "right"),
+    [
+        ("u' = -u/3", ["u(0) = 1"], "integral(x^2*u, x, 0, inf)", 54),
+        ("u'' + 2*x*u' = 0", ["u(0) = 21", "u(inf) = 20"], "integral(x^3*(u - 20) on region)", 3 / 16),
+    ],
+)
+def test_a_moment_does_not_magnify_the_error_in_a_tail(equation, conditions, moment, right):
+    result = trained(posed(HALF, equation, conditions, outputs={"moment": moment}), stop={"error": 1e-8})
+    assert result.verdict == "solved"
+    assert abs(result.outputs["moment"] - right) < 3 * result.output_errors["moment"] < 1e-3 * right
 
 
 def test_an_unknown_has_no_value_beyond_its_part():
