@@ -46,10 +46,10 @@ class Report:
 
 def check(problem: Problem, settings: Settings | None = None) -> Report:
     """Describe a problem and test its `exact` against every term. With `settings`, say what their ansatz meets."""
-    if settings and trains_network(problem, settings):
-        refuse_what_networks_cannot_do(problem)
-    samples = [(term, scatter(term.place, _POINTS)) for term in problem.terms]
     scales = find_scales(problem)
+    if settings and trains_network(problem, settings):
+        refuse_what_networks_cannot_do(problem, settings, scales)
+    samples = [(term, scatter(term.place, _POINTS)) for term in problem.terms]
     order = int(derivative_orders(problem).max())
     linear = all(form_of(term.residual).is_linear for term in problem.terms)
     sizes = {
