@@ -1,5 +1,6 @@
 """What the terms say about a problem as a whole: its orders, its rough places, and whether time can be marched."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -48,15 +49,38 @@ def find_structure(problem: Problem) -> Structure:
     kinks = [each for equation in equations for each in equation.atoms(sympy.Max, sympy.Min, sympy.Rel)]
     free_boundary = any(nodes.leaves(each, nodes.Jet) for each in kinks)
     orders = derivative_orders(problem)
-    for index, component in enumerate(problem.components):
-        # The smoothness prior on a recovered function takes its second derivatives.
-        if problem.data and component.of:
-            orders[index, list(component.of)] = np.maximum(orders[index, list(component.of)], 2)
+    for jet in smoothed(problem):
+        orders[jet.component, jet.along[0]] = max(orders[jet.component, jet.along[0]], len(jet.along))
     march, origin = _march(problem)
     breaks, unlisted, _ = all_breaks(problem, march)
     return Structure(
         orders, breaks, linear, local, free_boundary, march, origin, NarrowSources(problem, march), unlisted
     )
+
+
+def smoothed(problem: Problem) -> list[nodes.Jet]:
+    """Return the second derivatives that a prior keeps small, since noisy data alone would leave them free.
+
+    They are those of a function that is recovered: one of fewer variables, or, where equations are too few, one that is
+    neither measured nor differentiated most. Beside it, an unknown with no condition is as free at its edges.
+    """
+    if not problem.data:
+        return []
+    every, components = tuple(range(len(problem.domain.axes))), range(len(problem.components))
+    columns = {index: each.of for index, each in enumerate(problem.components) if each.of}
+    if sum(term.kind == "equation" for term in problem.terms) < len(components) and not columns:
+        orders, measured = derivative_orders(problem).max(axis=1), _read_by(each.expression for each in problem.data)
+        hidden = [each for each in components if each not in measured]
+        columns = {each: every for each in hidden if orders[each] == orders[hidden].min()}
+    if columns and len(every) > 1:
+        held = _read_by(term.residual for term in problem.terms if term.kind == "condition")
+        differentiated = [each for each in components if derivative_orders(problem)[each].any()]
+        columns = {each: every for each in differentiated if each not in held} | columns
+    return [nodes.Jet(each, (column, column)) for each, own in sorted(columns.items()) for column in own]
+
+
+def _read_by(expressions: Iterable[sympy.Expr]) -> set[int]:
+    return {jet.component for each in expressions for jet in every_node(each, nodes.Jet)}
 
 
 def find_breaks(problem: Problem) -> list[Array]:

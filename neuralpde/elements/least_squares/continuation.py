@@ -43,6 +43,8 @@ _SAFE = 1e-6
 _GRADED = 30.0
 # At a kink that no element follows the estimate runs low, so the solves go on until it is this far within `accept`.
 _KINK_MARGIN = 3.0
+# An error of this share of what noise causes adds 4% to it.
+_OF_NOISE = 0.3
 
 
 class Answer(NamedTuple):
@@ -304,7 +306,15 @@ class Continuation:
         goal = self.request.stop.error or MARGIN * last
         outputs_hold = MARGIN * answer.output_error <= max(goal, self.request.accept)
         is_met = adaptive.tolerance <= last or (MARGIN * error <= goal and outputs_hold)
-        return bool(hopeless or stalled or is_met or adaptive.limit)
+        return bool(hopeless or stalled or is_met or adaptive.limit or self._is_lost_in_noise(answer))
+
+    def _is_lost_in_noise(self, answer: Answer) -> bool:
+        """Whether finer elements would hardly change errors that the measurements cause, at a price that matters."""
+        found = answer.estimate
+        if found is None or not found.noise or self.request.stop.error or len(self.task.problem.domain.axes) == 1:
+            return False
+        shares = [each.worst / found.noise.gaps[name].worst for name, each in found.gaps.items()]
+        return answer.error < np.inf and (max(shares) < _OF_NOISE or answer.adaptive.tolerance <= found.lost_in_noise)
 
     def _may_have_regrown(self, answer: Answer) -> bool:
         """Whether a march amplified its errors after a component had decayed far below its size."""

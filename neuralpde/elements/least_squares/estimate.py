@@ -53,6 +53,8 @@ class Estimate:
     noise: noise.Noise | None
     work: float
     shortfall: float
+    lost_in_noise: float
+    """An error that the noise of the measurements hides, below which no element is split."""
 
     @property
     def worst(self) -> float:
@@ -72,6 +74,7 @@ class _Finer(NamedTuple):
     probe: Probe
     noise: noise.Noise | None
     work: float
+    lost_in_noise: float
 
 
 def estimate(task: Task, adaptive: AdaptiveSolve, newton: GaussNewton) -> Estimate:
@@ -84,7 +87,7 @@ def estimate(task: Task, adaptive: AdaptiveSolve, newton: GaussNewton) -> Estima
     left = finer.after / finer.before if finer.before > 0 else 0.0
     # Where the finer solve removes only part of the residual, it finds only that part of the error. Where it removes
     # next to none, the probe's ratio bounds the rest.
-    is_real = finer.after > max(_ROUNDING, rounding(task, finer.elements, adaptive.sizes))
+    is_real = finer.after > max(_ROUNDING, finer.lost_in_noise, rounding(task, finer.elements, adaptive.sizes))
     shortfall = 1 / (1 - min(left, _MOST_LEFT)) if is_real else 1.0
     least = float(np.finfo(float).eps) * (probe.mode.ratio if probe.is_ill_conditioned else 1.0)
     if is_real and left > _NONE_REMOVED:
@@ -95,7 +98,8 @@ def estimate(task: Task, adaptive: AdaptiveSolve, newton: GaussNewton) -> Estima
         finer=finer.elements,
         gaps={name: Gap(*np.maximum(shortfall * np.array(each), least)) for name, each in distances.items()},
         unexplained=finer.after,
-        stalls=left > _NONE_REMOVED and finer.after > max(_STALL, _FAR_ABOVE * worst_of(distances)),
+        stalls=left > _NONE_REMOVED
+        and finer.after > max(_STALL, finer.lost_in_noise, _FAR_ABOVE * worst_of(distances)),
         worst_term=finer.worst_term,
         roughness=finer.roughness,
         converged=finer.converged,
@@ -103,6 +107,7 @@ def estimate(task: Task, adaptive: AdaptiveSolve, newton: GaussNewton) -> Estima
         noise=finer.noise,
         work=finer.work,
         shortfall=shortfall,
+        lost_in_noise=finer.lost_in_noise,
     )
 
 
@@ -116,7 +121,7 @@ def _solved_finer(task: Task, adaptive: AdaptiveSolve, newton: GaussNewton) -> _
     done, constants, work, converged = None, adaptive.constants, 0.0, True
     squares, by_term = np.zeros(3), {"": 0.0}
     probes: list[Probe] = []
-    spread = None
+    spread, lost_in_noise = None, 0.0
     for slab in slabs.each_slab(task, finer):
         system = System(task, slab, done, adaptive.sizes_in(slab))
         solved = solve_slab(system, constants, adaptive.reached, newton)
@@ -131,13 +136,13 @@ def _solved_finer(task: Task, adaptive: AdaptiveSolve, newton: GaussNewton) -> _
         for group, rows in system.by_term(minimum.residual):
             by_term[group.label] = by_term.get(group.label, 0.0) + rows @ rows
         if task.problem.data and converged:
-            spread = noise.assess(solved, element_grid(task.problem, done))
+            spread, lost_in_noise = noise.assess(solved, element_grid(task.problem, done)), system.lost_in_noise
         # One slab's matrices go before the next one's come.
         del system, solved, minimum
     assert done is not None
     before, after, rough = np.sqrt(squares)
     worst_term, weakest = max(by_term, key=by_term.__getitem__), max(probes, key=lambda each: each.mode.ratio)
-    return _Finer(done, constants, before, after, rough, worst_term, converged, weakest, spread, work)
+    return _Finer(done, constants, before, after, rough, worst_term, converged, weakest, spread, work, lost_in_noise)
 
 
 def element_grid(problem: Problem, elements: ElementField) -> Grid:

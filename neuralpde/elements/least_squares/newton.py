@@ -135,7 +135,9 @@ class GaussNewton:
                 for of_tolerance, of_residual in (self.negligible, self.close)
             )
             trials = self.most_trials if is_first and not (is_negligible or rows.is_linear) else 1
-            length, vector, residual = self._search(rows, factor, iterate, factor.matrix.unscale(scaled), size, trials)
+            length, vector, residual = self._search(
+                rows, factor, iterate, factor.matrix.unscale(scaled), change, trials
+            )
             iterate = Iterate(vector, residual, is_close, iterate.work + costs.of_step(factor))
             is_slow = length < 1 or size > self.contraction * previous
             if is_negligible or (is_slow and (rows.is_linear or size < rows.noise_floor)):
@@ -145,13 +147,15 @@ class GaussNewton:
             previous = size
 
     def _search(
-        self, rows: LeastSquares, factor: Factor, iterate: Iterate, step: Vector, size: float, trials: int
+        self, rows: LeastSquares, factor: Factor, iterate: Iterate, step: Vector, change: Residual, trials: int
     ) -> tuple[float, Vector, Residual]:
         """Return the first length that lowers the loss enough and where it leads; length zero if none does."""
         longest = min(1.0, self.toward_pole * rows.distance_to_pole(iterate.vector, step))
-        loss = iterate.residual @ iterate.residual
+        loss, size = iterate.residual @ iterate.residual, _norm(change)
+        is_fit = rows.constraints < len(iterate.residual) and longest == 1 and trials > 1
+        curve = _curvature(rows, factor, iterate, step, change) if is_fit else 0.0
         for length in longest * self.backtracking ** np.arange(trials):
-            vector = rows.within_bounds(iterate.vector + length * step)
+            vector = rows.within_bounds(iterate.vector + length * step + length**2 * curve)
             residual = rows.residual(vector)
             if rows.has_switches and length == 1 and trials > 1 and loss < residual @ residual < np.inf:
                 # A step that throws a switch is uphill however right it is. Judge it after the step that answers it.
@@ -162,6 +166,16 @@ class GaussNewton:
             if residual @ residual <= loss * (1 + _LOSS_ROUNDING) - _SUFFICIENT_DECREASE * length * size**2:
                 return float(length), vector, residual
         return 0.0, iterate.vector, iterate.residual
+
+
+def _curvature(rows: LeastSquares, factor: Factor, iterate: Iterate, step: Vector, change: Residual) -> Vector | float:
+    """Return what bends a step back to the constraints, in whose narrow valley a fit moves (Transtrum and Sethna)."""
+    beyond = rows.residual(rows.within_bounds(iterate.vector + step)) - (iterate.residual + change)
+    if not np.isfinite(beyond).all():
+        return 0.0
+    curve = factor.matrix.unscale(factor.step(beyond)[0])
+    is_safe = _norm(curve) < _norm(step) and rows.distance_to_pole(iterate.vector, step + curve) > 1
+    return curve if is_safe else 0.0
 
 
 def _norm(vector: Array) -> float:

@@ -27,12 +27,17 @@ class Solved(NamedTuple):
 
 def solve_slab(system: System, constants: Array, tolerance: float, newton: GaussNewton) -> Solved:
     """Minimise the rows until a step changes them, weighted by their importance, by less than matters."""
-    found = newton.minimise(system, system.clear_of_poles(system.pack(constants)), tolerance)
+    start = system.clear_of_poles(system.pack(constants))
+    if system.observations and system.observations.is_firm:
+        # Rows that are heavier than a good start needs would undo it. The Jacobian sets their scales.
+        system.jacobian(start)
+        system.observations.adjust(system.residual(start))
+    found = newton.minimise(system, start, tolerance)
     if _rests_on_a_saddle(system, found):
         found = newton.minimise(system, _off_the_saddle(system, found), tolerance)
     for _ in range(_MOST_REWEIGHTINGS if system.observations else 0):
         assert system.observations is not None
-        if not (found.converged and system.observations.adjust(found.residual[system.constraints :])):
+        if not (found.converged and system.observations.adjust(found.residual)):
             break
         again = newton.minimise(system, found.vector, tolerance)
         found = again._replace(before=found.before, work=found.work + again.work)

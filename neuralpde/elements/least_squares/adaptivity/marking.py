@@ -66,7 +66,7 @@ class Marker:
         system, elements, residual = solved.system, solved.elements, solved.minimum.residual
         task = system.task
         sizes = indicators.sizes_of(system, elements)
-        tolerance = max(tolerance, indicators.rounding(task, elements, sizes))
+        tolerance = max(tolerance, indicators.rounding(task, elements, sizes), system.lost_in_noise)
         rough = indicators.roughness(task, elements, sizes)
         residuals = indicators.unmet(system, residual)
         errors = np.minimum(residuals * np.max(system.sizes / sizes), self.roughness_weight * rough.max(axis=1))

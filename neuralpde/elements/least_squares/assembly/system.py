@@ -39,6 +39,8 @@ _FIRM = 30.0
 _SHARED = 100.0
 # A change of the rows of one element below this may be rounding.
 _NOISE = 1e-11
+# A step or an error of this many standard errors is lost in the noise of the measurements.
+_OF_NOISE = 0.15
 
 
 class System:
@@ -63,9 +65,8 @@ class System:
         self.constraints = sum(len(group.owners) for group in self.groups)
         self.observations: Observations | None = None
         if task.problem.data:
-            self.observations = Observations(
-                task.problem, self.slab, self._quadrature_settings, self.collocation_points(task.problem.inside), sizes
-            )
+            settings, inside = self._quadrature_settings, self.collocation_points(task.problem.inside)
+            self.observations = Observations(task.problem, self.slab, settings, inside, sizes, self.is_linear)
             self.groups += self.observations.groups
         tabulations = [tabulation for group in self.groups for tabulation in group.tabulations]
         self.functions_read = sum(tabulation.count for tabulation in tabulations) * active.basis.size
@@ -95,7 +96,13 @@ class System:
 
     @property
     def noise_floor(self) -> float:
-        return _NOISE * len(self.slab.active) ** 0.5
+        emphasis = self.observations.emphasis if self.observations else 0.0
+        return max(_NOISE * len(self.slab.active) ** 0.5, emphasis * self.lost_in_noise)
+
+    @property
+    def lost_in_noise(self) -> float:
+        """A relative error that the noise of the measurements hides."""
+        return _OF_NOISE * self.observations.least_error if self.observations else 0.0
 
     def ridge_for(self, residual: Array) -> float:
         """Return what a `Factor` must hold unseen functions against. An interval is never cut, so it has none."""
