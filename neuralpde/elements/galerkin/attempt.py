@@ -29,6 +29,7 @@ class Result(NamedTuple):
     """`squares` gives, for a window and a stretch of time in it, the mean squares of the weights.
 
     `weakness` is the probe's ratio, and `gap` the distance from an eigenvalue to the next.
+    `in_time` is the error in time, where the solve measured it.
     """
 
     solution: Solution
@@ -37,6 +38,7 @@ class Result(NamedTuple):
     steps: int = 0
     weakness: float = 1.0
     gap: float = np.inf
+    in_time: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,7 @@ class Attempt:
     """`sizes` are the components', `spare` is in bytes, and `cuts` has the cut elements that are worked out.
 
     If there is a `finest` operator, the others are parts of it.
+    An error below `unnoticed` would be lost in that of the mesh.
     """
 
     weak: WeakForm
@@ -54,6 +57,7 @@ class Attempt:
     effort: Effort
     spare: float
     finest: Operator | None = None
+    unnoticed: float = 0.0
 
     @property
     def statement(self) -> Statement:

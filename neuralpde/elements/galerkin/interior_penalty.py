@@ -32,6 +32,8 @@ from neuralpde.problem.model import Term
 _LEAST_SHARE, _DECAY_FACTOR = 0.35, 2.5
 # One degree less could give the same answer by symmetry. The comparison's time steps make this many times the error.
 _COMPARED_DEGREES, _COMPARED_TOLERANCE = 2, 6.0
+# A round seldom gets below this share of the error before it, which for the first is taken to be the second figure.
+_UNNOTICED, _FIRST_ERROR = 0.15, 0.02
 # Copies of the matrix that a solve holds, and a steady linear one, which needs no Jacobian beside it.
 _MATRIX_COPIES, _IF_STEADY_AND_LINEAR = 3.0, 2.0
 # A value is unmet if it is off by this share of the solution's size, at this share of so many points of its wall.
@@ -71,6 +73,7 @@ class InteriorPenalty:
         if spare < 0:
             raise TooLarge
         attempt = Attempt(self.weak, self.part, self._cuts, plan.tolerance, plan.sizes, effort, spare)
+        attempt = replace(attempt, unnoticed=_UNNOTICED * saved.get("error_before", _FIRST_ERROR))
         # Where data vary, the comparison has rules of its own, so that it shows the error of quadrature too.
         if self.weak.is_constant and len(windows) == 1:
             attempt = replace(attempt, finest=attempt.operator(windows[0]))
@@ -104,7 +107,8 @@ class InteriorPenalty:
         def following(sizes: Array, error: float, wanted: float) -> Record:
             if layers:
                 return plan.with_layers(self.part, join(list(layers.values()), len(self.part.domain.axes))).save()
-            return plan.following(self.part, sight, partial(self._signs, fine, sizes), sizes, error, wanted).save()
+            finer = plan.following(self.part, sight, partial(self._signs, fine, sizes), sizes, error, wanted)
+            return finer.save() | {"error_before": error}
 
         decay = plan.signs(partial(self._signs, fine, plan.sizes)).typical_decay
         share = float(np.clip(_DECAY_FACTOR * decay, _LEAST_SHARE, 1.0))
@@ -116,6 +120,7 @@ class InteriorPenalty:
             share,
             _many_solutions(fine, coarse),
             min(layers, default=""),
+            fine.in_time,
         )
 
     def _solve(

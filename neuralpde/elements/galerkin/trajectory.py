@@ -81,7 +81,7 @@ class Trajectory:
                 [np.pad(each, ((0, 0), (0, len(self._shapes) - each.shape[1]))) for each in self._amplitudes]
             )
             self.finished.append(
-                _truncated(Decomposition(np.array(self._times), amplitudes, self._shapes, self._first), self.tolerance)
+                truncated(Decomposition(np.array(self._times), amplitudes, self._shapes, self._first), self.tolerance)
             )
         self._times, self._waiting, self._amplitudes, self._shapes, self._first = [], [], [], np.zeros((0, 0)), 0
         return self.finished
@@ -123,7 +123,7 @@ class Trajectory:
         self._waiting, self._first = list(last.amplitudes[-STENCIL:] @ last.shapes), len(self._times) - 1
 
 
-def _truncated(whole: Decomposition, tolerance: float) -> Decomposition:
+def truncated(whole: Decomposition, tolerance: float) -> Decomposition:
     """Turn to the principal shapes, and drop those that no state needs."""
     directions = np.linalg.svd(whole.amplitudes, full_matrices=False)[2]
     amplitudes = whole.amplitudes @ directions.T

@@ -18,6 +18,7 @@ from neuralpde.elements.galerkin.scheme import Step, TooLarge
 from neuralpde.elements.galerkin.sight import Sight
 from neuralpde.elements.galerkin.space import Space
 from neuralpde.elements.galerkin.trajectory import Trajectory
+from neuralpde.elements.galerkin.vibration import is_vibration, vibrated
 from neuralpde.forms.solution import Solution
 from neuralpde.language.evaluate import at_points
 from neuralpde.language.nodes import Coordinate, Jet, Leaf
@@ -35,8 +36,8 @@ class Transient:
         # Each trajectory lies between two jumps in the data, within the window of its number.
         self.trajectories: list[tuple[int, Trajectory]] = []
         self.rates: list[Weights] = []
-        self.length, self.steps = np.inf, 0
-        self._relaxes = is_relaxation(attempt.weak)
+        self.length, self.steps, self.error = np.inf, 0, 0.0
+        self._relaxes, self._vibrates = is_relaxation(attempt.weak), is_vibration(attempt.weak)
 
     def solve(self, windows: Sequence[Window]) -> Generator[Step, None, Result]:
         instants = self.sight.instants
@@ -46,7 +47,7 @@ class Transient:
             self.spaces.append(operator.space)
             for interval in pairwise([start, *instants[(instants > start) & (instants < end)].tolist(), end]):
                 yield from self._march(operator, interval)
-        return Result(self._so_far(), self.spaces, self._squares, self.steps)
+        return Result(self._so_far(), self.spaces, self._squares, self.steps, in_time=self.error)
 
     def _march(self, operator: Operator, interval: tuple[float, float]) -> Iterator[Step]:
         attempt, unit = self.attempt, self._unit(operator.space)
@@ -66,8 +67,18 @@ class Transient:
             self.length = course.times[-1] - course.times[-2]
             yield self._reached(interval[1])
             return
+        if self._vibrates:
+            briefest = (self.sight.ends - self.sight.starts).min(initial=np.inf)
+            if vibration := (yield from vibrated(operator, attempt, self.rates, interval, briefest)):
+                trajectory.finished.append(vibration.states)
+                self.error = float(np.hypot(self.error, vibration.error))
+                self.rates, self.steps = [*vibration.rates, np.zeros(operator.shape)], self.steps + 1
+                yield self._reached(interval[1])
+                return
+            # The modes before this interval left no acceleration.
+            is_starting = True
         # What failed on one interval is not tried on the next.
-        self._relaxes = False
+        self._relaxes = self._vibrates = False
         integrator, before = RungeKutta(operator, attempt, self.rates, interval, keep, is_starting), interval[0]
         first = min(self.length, _FIRST_STEP * attempt.tolerance * self.statement.duration if is_starting else np.inf)
         for time in StepControl().march(integrator, *interval, first, self.sight.pulses):
