@@ -1,5 +1,7 @@
 """Undamped waves as sums of modes, against closed forms. The Robin wall keeps a series from taking them."""
 
+from math import cos, sin
+
 import pytest
 
 from tests.solve.support import XY, error, solved
@@ -45,3 +47,11 @@ def test_a_wave_is_solved_by_modes_if_it_can_be(name):
     assert outcome.verdict == "solved"
     assert error(outcome) < (2 * outcome.estimates["u"] if name in CASES else 5e-4)
     assert (outcome.method["elements"]["time_steps"] <= 2) == (name in CASES)
+
+
+def test_a_speed_at_the_last_instant_is_within_its_error_bar():
+    duration, equation, conditions, exact = CASES["shaken at the walls"]
+    more = {"define": {"U": exact}, "outputs": {"speed": "u_t(9, 0.3, 0.4)"}}
+    outcome = solved({"t": [0, duration], **XY}, [equation], conditions, None, {"stop": {"error": 1e-5}}, **more)
+    speed = -2 * cos(0.6) * sin(18) + 3 * sin(1.2) * cos(27)
+    assert abs(outcome.outputs["speed"] - speed) < 2 * outcome.output_errors["speed"] < 1e-2

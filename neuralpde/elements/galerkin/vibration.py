@@ -159,6 +159,9 @@ def vibrated(
     unit, times = units.min(), np.linspace(start, end, loads.pieces + 1)
     seeds = [rates[0].ravel(), rates[1].ravel(), *(-lanczos.inverted(each) for each in loads.vectors)]
     coordinates = np.array([lanczos.add(each / unit) for each in seeds])
+    if not lanczos.known:
+        # A state of rest is the same in any basis.
+        lanczos.add(np.broadcast_to(operator.space.active, operator.shape).ravel().astype(float))
     before, last_change = np.zeros((_COMPARED_TIMES, 0)), np.inf
     while lanczos.count < lanczos.known < len(lanczos.vectors):
         lanczos.extend()
