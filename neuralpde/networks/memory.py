@@ -4,7 +4,7 @@ from neuralpde.errors import InputError
 from neuralpde.memory import budget, usable
 from neuralpde.networks.devices import devices
 from neuralpde.networks.models.field import NetworkField
-from neuralpde.networks.models.products import Products
+from neuralpde.networks.models.products import Polynomial, Products
 from neuralpde.problem.settings import Network
 
 # What JAX and its compiler take before any array is made.
@@ -44,7 +44,10 @@ def neurons(shape: Network) -> int:
 
 def neurons_in(field: NetworkField) -> int:
     """Like `neurons`. A plugin's settings say nothing of its size, so the columns of its matrices are counted."""
-    if isinstance(body := field.bodies[0], Products):
+    if isinstance(body := field.bodies[0], Polynomial):
+        # Its terms are found for a few points at a time.
+        return body.basis.degree
+    if isinstance(body, Products):
         # A factor carries derivatives along its own input alone.
         return -(-body.slots.get_value().size // len(field.inputs[0].columns))
     if not field.shape.is_plugin:

@@ -17,7 +17,7 @@ from neuralpde.networks.dimensions.pooled_start import kinks
 from neuralpde.networks.models.inputs import Inputs
 from neuralpde.networks.optimizers.linear import footprint
 from neuralpde.problem.model import Problem
-from neuralpde.problem.settings import PRODUCTS, Network, Optimizer, Sampler, Settings
+from neuralpde.problem.settings import PRODUCTS, LossWeights, Network, Optimizer, Sampler, Settings
 
 # The most weights for a linear solve, for one cheap enough to try first, for dense Gauss-Newton, and for minibatches.
 _LINEAR, _CHEAP, _DENSE, _MOST = 6200, 2500, 2500, 10_000
@@ -33,11 +33,13 @@ _POINTS_PER_WEIGHT, _SURPLUS, _FEWEST_POINTS = (1.5, 0.5), 500, (1600, 700)
 _LINEAR_STEPS, _DENSE_STEPS, _MINIBATCH_STEPS = 30, 400, 250
 # A network is tried only while the held-out loss is above what it can usually reach. The cheapest always is.
 _WORTHWHILE = {"shared": 1e-14, "separate": 1e-9, "wide": 1e-6, "linear": 1e-5}
-_WORTHWHILE |= {"polynomial": 1e-10, "separable": 1e-10, "general": 1e-6}
+_WORTHWHILE |= {"product": 1e-10, "products": 1e-8, "formulas": 1e-8, "explore": 1e-8, "refine": 1e-9, "general": 1e-6}
 # The most weights of a sparse polynomial, and the most columns whose pairs are probed for one.
 _MOST_TERMS, _MOST_PROBED = 3000, 128
-# It is tried if the terms left out are expected to be below exp(-this) of the first.
+# The formulas choose its terms if those left out are expected to be below exp(-this) of the first.
 _LEAST_REACH = 7.0
+# Otherwise a smaller one explores. Either is then refined up to this many times.
+_EXPLORING_TERMS, _REFINEMENTS = 1400, 6
 # The ranks of the separable networks, the degree of their factors, and the most weights of one.
 _RANKS, _FACTOR_DEGREE, _MOST_SEPARABLE = (1, 8), 12, 1200
 # Separable and general networks cost more with each column, and are tried up to this many.
@@ -53,10 +55,14 @@ _MODES = (1, 10, 21, 35)
 
 
 class Candidate(NamedTuple):
-    """It is tried only while the best loss so far is above `worthwhile`."""
+    """It is tried only while the best loss so far is above `worthwhile`.
+
+    By its `role`, a polynomial has its terms from the formulas, explores, or refines the polynomial before it.
+    """
 
     settings: Settings
     worthwhile: float
+    role: str = ""
 
 
 def long_vectors(problem: Problem) -> list[int]:
@@ -66,12 +72,21 @@ def long_vectors(problem: Problem) -> list[int]:
 
 
 def candidates(problem: Problem, settings: Settings) -> list[Candidate]:
-    """Return the networks in the order of their cost. With a given network or optimizer there is only one."""
+    """Return the networks in the order of their cost. A given network or optimizer leaves one kind."""
     sizes = _Sizes(problem, memory.allowance(settings.stop.gigabytes))
     shared = sizes.perceptron(features=2, width=_WIDTH, separate=0)
     separate = sizes.perceptron(features=3 if sizes.length <= _LONG else 2, width=_WIDTH)
     if settings.network and settings.network.kind in PRODUCTS:
-        return [Candidate(sizes.settings(settings, sizes.filled(settings.network)), 0.0)]
+        filled = sizes.filled(settings.network)
+        if filled.kind != "polynomial" or settings.network.width or settings.network.degree or settings.optimizer:
+            return [Candidate(sizes.settings(settings, filled), 0.0)]
+        sized = [
+            (fill(settings.network, **each.model_dump()), role) for each, role in sizes.polynomials(may_explore=True)
+        ]
+        return [
+            Candidate(sizes.settings(settings, each.model_copy(update={"layers": 0})), _WORTHWHILE[role], role)
+            for each, role in sized
+        ]
     if settings.network or settings.optimizer:
         given = settings.network or Network(kind="pooled")
         return [Candidate(sizes.settings(settings, fill(given, **separate.model_dump())), 0.0)]
@@ -81,8 +96,8 @@ def candidates(problem: Problem, settings: Settings) -> list[Candidate]:
         order.insert(0 if sizes.weights(linear) <= _CHEAP else 1 if linear.pairs else 2, (linear, "linear"))
     if sizes.suits_products and not kinks(problem):
         place = order.index((shared, "shared")) + 1
-        order[place:place] = [(each, each.kind) for each in sizes.products()]
-    found = [Candidate(sizes.settings(settings, network), _WORTHWHILE[kind]) for network, kind in order]
+        order[place:place] = sizes.products()
+    found = [Candidate(sizes.settings(settings, network), _WORTHWHILE[kind], kind) for network, kind in order]
     if sizes.columns <= _FEW_COLUMNS:
         found.append(Candidate(resolve(problem, settings), _WORTHWHILE["general"]))
     return found
@@ -108,6 +123,9 @@ class _Sizes:
         self.columns = len(problem.domain.axes)
         self.short = self.columns - self.length
         is_periodic = any(axis.periodic for axis in problem.domain.axes)
+        self.is_walled = (
+            not any(axis.spread for axis in problem.domain.axes) and len(problem.domain.space) >= self.length
+        )
         self.suits_products = not is_periodic and not any(each.of for each in problem.components)
         self.modes = _MODES[min(self.short, len(_MODES) - 1)]
         # With no time, nearly all of a region is close to its boundary, which then settles most weights.
@@ -116,6 +134,7 @@ class _Sizes:
         rows_per_weight = np.where(main, *_POINTS_PER_WEIGHT).sum()
         # Dense Gauss-Newton holds three copies of the Jacobian and three of the Gram matrix.
         self.most_linear = min(_LINEAR, int(_ROOM_SHARE * np.sqrt(room / (3 * rows_per_weight + 3))))
+        self.most_terms = min(_MOST_TERMS, self.most_linear) // self.outputs
 
     def perceptron(self, features: int, width: int, **given: Any) -> Network:
         features += self.outputs - 1
@@ -140,18 +159,28 @@ class _Sizes:
         if degree >= least:
             yield self.perceptron(1, 1, layers=0, degree=degree, separate=degree, pairs=pairs)
 
-    def products(self) -> Iterator[Network]:
-        """Yield the sums of products that are worth trying, in the order of their cost."""
-        separable = [self.separable(rank) for rank in _RANKS] if self.columns <= _FEW_COLUMNS else []
-        polynomial, reach = self.polynomial() if self.columns <= _MOST_PROBED else (Network(), 0.0)
-        yield from separable[:1] + [polynomial] * (reach > _LEAST_REACH) + separable[1:]
+    def products(self) -> Iterator[tuple[Network, str]]:
+        """Yield the sums of products that are worth trying, in the order of their cost, each with its role."""
+        if self.columns <= _FEW_COLUMNS:
+            yield self.separable(_RANKS[0]), "product"
+        if self.columns <= _MOST_PROBED:
+            yield from self.polynomials(may_explore=self.columns <= _FEW_COLUMNS)
+        if self.columns <= _FEW_COLUMNS:
+            yield self.separable(_RANKS[1]), "products"
+
+    def polynomials(self, may_explore: bool) -> list[tuple[Network, str]]:
+        polynomial, reach = self.polynomial()
+        refined = [(polynomial.model_copy(update={"width": self.most_terms}), "refine")] * _REFINEMENTS
+        if reach > _LEAST_REACH:
+            return [(polynomial, "formulas"), *refined]
+        return [(self.polynomial(min(_EXPLORING_TERMS, self.most_terms))[0], "explore"), *refined] * may_explore
 
     def separable(self, rank: int) -> Network:
         rank = min(rank * self.outputs, _MOST_SEPARABLE // (self.columns * _FACTOR_DEGREE))
         return Network(kind="separable", layers=1, width=max(rank, 1), degree=_FACTOR_DEGREE)
 
     def polynomial(self, most: int | None = None, highest: int | None = None) -> tuple[Network, float]:
-        most = most or min(_MOST_TERMS, self.most_linear) // self.outputs
+        most = most or self.most_terms
         degrees, reach = likeliest_terms(self.problem, most, min(highest or HIGHEST_DEGREE, HIGHEST_DEGREE))
         return Network(kind="polynomial", layers=0, width=len(degrees), degree=max(int(degrees.max()), 1)), reach
 
@@ -195,5 +224,8 @@ class _Sizes:
             interior=affordable(self.problem, interior, inside=True),
             boundary=affordable(self.problem, boundary, inside=False),
         )
-        update = {"network": shape, "sampler": sampler, "optimizer": settings.optimizer or (stage,)}
+        update: dict[str, Any] = {"network": shape, "sampler": sampler, "optimizer": settings.optimizer or (stage,)}
+        if shape.kind == "polynomial" and self.is_walled and not settings.weights:
+            # Paths meet a wall sooner the more walls there are, so a residual inside causes that much less error.
+            update["weights"] = LossWeights(equations=(2 / max(self.length, 2)) ** 2)
         return settings.model_copy(update=update)

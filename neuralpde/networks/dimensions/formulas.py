@@ -74,7 +74,7 @@ class Terms(NamedTuple):
 
 def likeliest_terms(problem: Problem, most: int, highest: int = HIGHEST_DEGREE) -> Terms:
     """Return the terms that the formulas suggest are largest, among those whose variables are all coupled in pairs."""
-    costs, coupled = _costs(problem)[:, : highest + 1], _couplings(problem)
+    costs, coupled = _costs(problem)[:, : highest + 1], couplings(problem)
     waiting: list[tuple[float, tuple[tuple[int, int], ...]]] = [(0.0, ())]
     degrees = np.zeros((most, len(costs)), int)
     for count in range(most):
@@ -130,7 +130,7 @@ def _costs(problem: Problem) -> Float[Array, "columns degrees"]:
     return np.where(is_free[:, None], np.minimum(costs, _FASTEST_DECAY * degrees), costs) + _COST_OF_A_DEGREE * degrees
 
 
-def _couplings(problem: Problem) -> Bool[Array, "columns columns"]:
+def couplings(problem: Problem) -> Bool[Array, "columns columns"]:
     """Say which pairs of columns have a mixed difference in some formula. A differentiated scalar goes with all."""
     axes = problem.domain.axes
     coupled = np.zeros((len(axes),) * 2, bool)

@@ -8,7 +8,8 @@ from jaxtyping import Float
 from neuralpde.arrays import Array
 from neuralpde.forms.scales import Scales
 from neuralpde.geometry.place import scatter
-from neuralpde.networks.dimensions.formulas import NODES, formulas_of, likeliest_terms
+from neuralpde.networks.dimensions.formulas import NODES, couplings, formulas_of, likeliest_terms
+from neuralpde.networks.dimensions.polynomial_terms import Monomial, degrees_of, monomials, next_terms, seeds
 from neuralpde.networks.initial import new_field
 from neuralpde.networks.models.field import NetworkField
 from neuralpde.networks.models.products import Polynomial, Products, Separable
@@ -23,6 +24,9 @@ _DECAYED, _ENDS = 0.05, 0.85
 _NOISE, _SPREAD = 0.3, 1.5
 # A cut is fitted with this much damping, so that where its envelope hides it the polynomial stays small.
 _DAMPING = 1e-6
+# A polynomial that explores has these degrees of every column, and picks its other terms, fewest columns first, from
+# this many times as many likely ones.
+_FIRST_DEGREES, _CONSIDERED = range(1, 9), 4
 
 
 class _Product(NamedTuple):
@@ -31,14 +35,17 @@ class _Product(NamedTuple):
     centres: Float[Array, " inputs"]
 
 
-def product_field(problem: Problem, settings: Settings, scales: Scales) -> NetworkField:
-    """Return an untrained polynomial or separable network, for unknowns that all depend on every variable."""
+def product_field(problem: Problem, settings: Settings, scales: Scales, degrees: Array | None = None) -> NetworkField:
+    """Return an untrained polynomial or separable network, for unknowns that all depend on every variable.
+
+    A polynomial has the terms of these `degrees`, or else those that the formulas suggest.
+    """
     field = new_field(problem, settings, scales)
     (body,), shape = field.bodies, field.shape
     assert isinstance(body, Products) and shape.width and shape.degree
     body.basis.choose(np.array([axis.spread is not None for axis in problem.domain.axes]))
     if isinstance(body, Polynomial):
-        body.choose(likeliest_terms(problem, shape.width, shape.degree).degrees)
+        body.choose(likeliest_terms(problem, shape.width, shape.degree).degrees if degrees is None else degrees)
     elif isinstance(body, Separable):
         _start_on_cuts(body, problem, shape.width, np.random.default_rng([settings.seed, 0]))
         if body.sharpness.get_value()[list(problem.domain.space)].all() and len(problem.components) == 1:
@@ -46,6 +53,34 @@ def product_field(problem: Problem, settings: Settings, scales: Scales) -> Netwo
             body.bias.set_value(-field.offsets / field.sizes)
     # A field keeps what it has read of its bodies, so it is made anew.
     return NetworkField(shape, field.inputs, field.components, field.bodies, field.offsets, field.sizes)
+
+
+def exploring_polynomial(problem: Problem, settings: Settings, scales: Scales) -> NetworkField:
+    """Return an untrained polynomial for formulas that couple too many columns to say which terms matter."""
+    assert settings.network and settings.network.width
+    likely = monomials(likeliest_terms(problem, _CONSIDERED * settings.network.width).degrees)
+    singles = [((column, degree),) for column in range(len(problem.domain.axes)) for degree in _FIRST_DEGREES]
+    terms = list(dict.fromkeys([(), *singles, *seeds(couplings(problem)), *sorted(likely, key=len)]))
+    return _with_terms(problem, settings, scales, terms[: settings.network.width])
+
+
+def refined_polynomial(fitted: NetworkField, problem: Problem, settings: Settings, scales: Scales) -> NetworkField:
+    """Return a polynomial with the larger terms of one that is fitted, as they are, and others that those suggest."""
+    (body,) = fitted.bodies
+    assert isinstance(body, Polynomial) and settings.network and settings.network.width
+    degrees, amplitudes = body.chosen, body.amplitudes.get_value()
+    known = dict(zip(monomials(degrees), amplitudes, strict=True))
+    sizes = np.abs(amplitudes).max(axis=1) / np.prod((degrees + 1) * np.where(degrees, np.sqrt(2), 1), axis=1)
+    terms = next_terms(list(known), sizes, degrees.shape[1], settings.network.width)
+    kept = np.array([known.get(term, 0 * amplitudes[0]) for term in terms])
+    return _with_terms(problem, settings, scales, terms).with_arrays([kept])
+
+
+def _with_terms(problem: Problem, settings: Settings, scales: Scales, terms: list[Monomial]) -> NetworkField:
+    assert settings.network
+    degrees = degrees_of(terms, len(problem.domain.axes))
+    shape = settings.network.model_copy(update={"width": len(terms), "degree": max(int(degrees.max()), 1)})
+    return product_field(problem, settings.model_copy(update={"network": shape}), scales, degrees)
 
 
 def _start_on_cuts(body: Separable, problem: Problem, rank: int, rng: np.random.Generator) -> None:

@@ -18,7 +18,7 @@ from neuralpde.networks import sampling
 from neuralpde.networks.devices import agreed
 from neuralpde.networks.dimensions.candidates import Candidate, candidates, is_linear
 from neuralpde.networks.dimensions.pooled_start import grown, pooled_field
-from neuralpde.networks.dimensions.product_start import product_field
+from neuralpde.networks.dimensions.product_start import exploring_polynomial, product_field, refined_polynomial
 from neuralpde.networks.groups import build_groups
 from neuralpde.networks.initial import new_field
 from neuralpde.networks.loop import Trained, train_network
@@ -39,7 +39,12 @@ _START_UP_MARGIN = 2.0
 # A network that leaves more than this share of the loss of a constant has learnt nothing to build on.
 _USELESS = 0.05
 # No larger pooled network is tried once another kind has left less than this share of the best one's loss.
-_OUTCLASSED = 1e-5
+_OUTCLASSED = 1e-3
+# A polynomial is refined only if it left less than this share of the loss before it.
+_REFINED = 0.5
+# A network is given up if it would still be behind after going on at its recent pace for this many times as long.
+_HOPE = 4
+_SOLUTIONS = ("best", "pooled", "polynomial")
 _WORST = float(np.finfo(float).max)
 
 
@@ -47,7 +52,7 @@ _WORST = float(np.finfo(float).max)
 class _Standing:
     """`tried` has a record for each network that is done, and `reviews` the held-out losses of the current one.
 
-    `pooled` is the best pooled network, which a larger one can start from.
+    `pooled` is the best pooled network, which a larger one can start from, and `polynomial` one to refine.
     """
 
     best: Solution
@@ -59,9 +64,11 @@ class _Standing:
     reviews: tuple[float, ...] = ()
     pooled: Solution | None = None
     pooled_loss: float = _WORST
+    polynomial: Solution | None = None
+    polynomial_loss: float = _WORST
 
     def save(self) -> Record:
-        solutions = {"best": self.best.save(), "pooled": self.pooled and self.pooled.save()}
+        solutions = {name: (each := getattr(self, name)) and each.save() for name in _SOLUTIONS}
         return vars(self) | solutions | {"tried": list(self.tried), "reviews": list(self.reviews)}
 
     @classmethod
@@ -69,7 +76,7 @@ class _Standing:
         sequences: Record = {name: tuple(record[name]) for name in ("tried", "reviews")}
         # Earlier versions tried pooled networks alone.
         record = {"pooled": record["best"], "pooled_loss": record["loss"]} | record
-        solutions: Record = {name: record[name] and Solution.load(problem, record[name]) for name in ("best", "pooled")}
+        solutions: Record = {name: (each := record.get(name)) and Solution.load(problem, each) for name in _SOLUTIONS}
         return cls(**record | sequences | solutions)
 
     def reviewed(self, solution: Solution, loss: float) -> "_Standing":
@@ -82,11 +89,22 @@ class _Standing:
         outclassed = (
             _kind(candidate) == "pooled" and self.pooled is not None and self.loss < _OUTCLASSED * self.pooled_loss
         )
+        if candidate.role == "refine":
+            outclassed = self.polynomial is None or self.loss < _OUTCLASSED * self.polynomial_loss
         return self.loss > candidate.worthwhile and not outclassed
+
+    def with_polynomial(self, solution: Solution, first_loss: float) -> "_Standing":
+        """Keep a polynomial that has just been trained if it gained enough, on a constant or on the one before."""
+        loss = min(self.reviews)
+        gained = loss < _REFINED * min(first_loss, self.polynomial_loss)
+        return replace(self, polynomial=solution if gained else None, polynomial_loss=loss)
 
     def stalled(self, patience: int) -> bool:
         earlier, recent = self.reviews[:-patience], self.reviews[-patience:]
-        return self.loss < _SMALL_ENOUGH or bool(earlier and min(recent) > _STALLED * min(earlier))
+        if self.loss < _SMALL_ENOUGH or not earlier:
+            return self.loss < _SMALL_ENOUGH
+        left = min(recent) / min(earlier)
+        return left > _STALLED or min(recent) * left**_HOPE > self.loss
 
 
 class Search:
@@ -154,22 +172,27 @@ class Search:
         # Separate weights may sit on a plateau for a while before they find their directions.
         window, patience = _REVIEWS_IF_SEPARATE if shape.separate else _REVIEWS
         if not shape.layers:
-            window, patience = _REVIEWS_IF_LINEAR if is_linear(self.problem) else _REVIEWS_IF_NEWTON
+            is_near = is_linear(self.problem) or candidate.role == "refine"
+            window, patience = _REVIEWS_IF_LINEAR if is_near else _REVIEWS_IF_NEWTON
 
         def stalled() -> bool:
             return search.stalled(patience) and not self.settings.optimizer
 
         def state(search: _Standing, progress: Progress | None) -> Record:
             training = progress and progress.state()
-            return {"search": search.save(), "training": training, "network": bool(self.settings.network)}
+            is_given = bool(self.settings.network) and len(self.candidates) == 1
+            return {"search": search.save(), "training": training, "network": is_given}
 
         def answer(search: _Standing, progress: Progress) -> Solution:
             behind = search.winner != len(search.tried)
             return replace(search.best if behind else progress.solution(), problem=self.problem)
 
         first, is_untrained = (start, False) if start or resume else self._first_solution(candidate, search)
+        settings = candidate.settings
+        if first and not start:
+            settings = settings.model_copy(update={"network": cast(NetworkField, first.field).shape})
         steps = train_network(
-            self.sampled, candidate.settings, self.scales, resume, first, lambda: self.stop() or stalled(), is_untrained
+            self.sampled, settings, self.scales, resume, first, lambda: self.stop() or stalled(), is_untrained
         )
         last, began, first_step = None, self.clock.seconds, search.steps + 1
         while True:
@@ -193,6 +216,8 @@ class Search:
             else:
                 yield replace(progress, step=search.steps, **lazy)
         search = search.reviewed(trained.solution, self.held_out_loss(trained.solution))
+        if shape.kind == "polynomial":
+            search = search.with_polynomial(trained.solution, self.first_loss)
         record = trained.method | {"held_out_loss": min(search.reviews), "diverged": trained.diverged}
         search = replace(search, number=search.number + 1, tried=(*search.tried, record), reviews=())
         if last:
@@ -202,8 +227,13 @@ class Search:
 
     def _first_solution(self, candidate: Candidate, search: _Standing) -> tuple[Solution | None, bool]:
         """Return a network, and whether it is untrained. It computes the best pooled one if that is worth keeping."""
+        if candidate.role == "refine" and search.polynomial:
+            fitted = cast(NetworkField, search.polynomial.field)
+            field = refined_polynomial(fitted, self.problem, candidate.settings, self.scales)
+            return Solution(self.problem, field, search.polynomial.constants), False
         if _kind(candidate) in PRODUCTS:
-            field = product_field(self.problem, candidate.settings, self.scales)
+            untrained = exploring_polynomial if candidate.role == "explore" else product_field
+            field = untrained(self.problem, candidate.settings, self.scales)
             return Solution(self.problem, field, self.scales.constants), True
         if _kind(candidate) != "pooled":
             return None, True

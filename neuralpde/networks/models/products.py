@@ -6,6 +6,7 @@ from itertools import accumulate
 from math import comb
 from operator import add, mul
 
+import jax
 import numpy as np
 from flax import nnx
 from jaxtyping import Bool, Float, Int
@@ -19,6 +20,9 @@ from neuralpde.networks.models.inputs import Inputs
 from neuralpde.networks.models.layers import Body
 from neuralpde.networks.models.series import jet_shape, needed
 from neuralpde.problem.settings import Network
+
+# Compiled code takes a polynomial's points in pieces with about this many values of terms, which stay in the cache.
+_PIECE = 2**16
 
 Factor = Callable[[int, Int[Array, " terms"]], Float[Array, "terms points"]]
 """Gives the factors in one slot, each differentiated so many times."""
@@ -139,6 +143,30 @@ class Polynomial(Products):
         slots = np.argsort(degrees == 0, axis=1, kind="stable")[:, : max(np.count_nonzero(degrees, axis=1).max(), 1)]
         self.slots.set_value(slots.astype(float))
         self.degrees.set_value(np.take_along_axis(degrees, slots, axis=1).astype(float))
+
+    @property
+    def chosen(self) -> Int[Array, "terms inputs"]:
+        slots = self.slots.get_value().astype(int)
+        degrees = np.zeros((len(slots), len(self.basis.hermite.get_value())), int)
+        np.put_along_axis(degrees, slots, self.degrees.get_value().astype(int), axis=1)
+        return degrees
+
+    def jets(
+        self, inputs: Inputs, points: Float[Array, "points columns"], wanted: Sequence[Jet], xp: Namespace
+    ) -> Jets:
+        whole, size = super().jets, max(_PIECE // len(self.slots.get_value()) // 8, 1) * 8
+        if xp is np or len(points) <= size:
+            return whole(inputs, points, wanted, xp)
+
+        @jax.checkpoint
+        def of_piece(piece: Float[Array, "size columns"]) -> list[Array]:
+            found = whole(inputs, piece, wanted, xp)
+            return [found[jet] for jet in wanted]
+
+        padded = xp.pad(points, ((0, -len(points) % size), (0, 0)), "edge")
+        pieces = jax.lax.map(of_piece, padded.reshape(-1, size, points.shape[1]))
+        joined = (xp.moveaxis(each, 0, -2).reshape(*each.shape[1:-1], -1) for each in pieces)
+        return {jet: each[..., : len(points)] for jet, each in zip(wanted, joined, strict=True)}
 
     def factors(self, z: Float[Array, "inputs points"], order: int, xp: Namespace) -> Factor:
         table = xp.stack(self.basis(z, order, xp))
