@@ -38,6 +38,8 @@ _FAR = 1.5
 _NUDGE, _ITERATIONS = 1e-7, 100
 # Widths are found among these shares of an axis.
 _DISTANCES = 4.0 ** -np.arange(15, -1, -1)
+# A change below this share of the largest along any column is rounding.
+_ROUNDING = 1e-9
 # The term is tested at this many points around a peak, as a factor such as x - c may vanish at the top.
 _NEARBY = 64
 
@@ -177,7 +179,7 @@ def _half_widths(function: sympy.Basic, centre: Point, domain: Domain, lower: Po
     changes = np.array([change(share) for share in _DISTANCES])
     whole = changes.max(axis=0)
     # The half is passed somewhere between one distance and the one before, which is a quarter of it.
-    return np.where(whole > 0, lengths * _DISTANCES[(changes > whole / 2).argmax(axis=0)] / 2, np.inf)
+    return np.where(whole > _ROUNDING * whole.max(), lengths * _DISTANCES[(changes > whole / 2).argmax(axis=0)] / 2, np.inf)
 
 
 def _unmet_share(solution: Solution, scales: Scales, term: Term, peak: Peak, rng: np.random.Generator) -> float:
