@@ -133,13 +133,16 @@ def truncated(whole: Decomposition, tolerance: float) -> Decomposition:
 
 
 def interpolation(times: Array, values: Float[Array, "steps n"]) -> Float[Array, "intervals degrees n"]:
-    """Newton's interpolation on each interval, adding the smoother neighbour for as long as the terms shrink (ENO)."""
+    """Newton's interpolation on each interval, adding the smoother neighbour each time (ENO).
+
+    The series ends after its smallest two terms. Those of rough data grow throughout, and at a flat peak at first.
+    """
     nodes, intervals = chebyshev.chebpts1(STENCIL), np.arange(len(times) - 1)
     at = times[:-1, None] + np.diff(times)[:, None] * (nodes + 1) / 2
     differences = np.diff(values, axis=0) / np.diff(times)[:, None]
-    found = values[:-1, None] + (at - times[:-1, None])[..., None] * differences[:, None]
+    found = total = values[:-1, None] + (at - times[:-1, None])[..., None] * differences[:, None]
     product, first = (at - times[:-1, None]) * (at - times[1:, None]), intervals
-    recent, growing = np.full((2, len(intervals)), np.inf), np.zeros(len(intervals), bool)
+    last = least = np.full(len(intervals), np.inf)
     for order in range(2, min(STENCIL, len(times))):
         differences = np.diff(differences, axis=0) / (times[order:] - times[:-order])[:, None]
         sizes = np.concatenate([[np.inf], np.linalg.norm(differences, axis=1), [np.inf]])
@@ -148,8 +151,8 @@ def interpolation(times: Array, values: Float[Array, "steps n"]) -> Float[Array,
         back = sizes[first] * np.where(leans_back, 0.25, 4.0) < sizes[first + 1]
         first = first - back
         size = sizes[first + 1] * np.abs(product).max(axis=1)
-        growing |= size > recent.max(axis=0)
-        found += (product * ~growing[:, None])[..., None] * differences[first, None]
-        recent = np.array([recent[1], size])
+        total, last_two = total + product[..., None] * differences[first, None], np.maximum(last, size)
+        found = np.where((last_two <= least)[:, None, None], total, found)
+        last, least = size, np.minimum(least, last_two)
         product = product * (at - times[np.where(back, first, first + order), None])
     return np.linalg.inv(chebyshev.chebvander(nodes, STENCIL - 1)) @ found
