@@ -16,7 +16,8 @@ import sympy
 from neuralpde.arrays import Array
 from neuralpde.elements.galerkin.statement import NoWeakForm, Statement, WallCondition, given_value
 from neuralpde.forms.switches import switches
-from neuralpde.geometry.place import Place, Points
+from neuralpde.geometry.patchwork import Patchwork
+from neuralpde.geometry.place import Points
 from neuralpde.language import nodes
 from neuralpde.language.calculus import partial, substitute, total_derivative
 from neuralpde.language.nodes import Coordinate, Jet, Leaf, Normal
@@ -232,7 +233,7 @@ def _source(form: DivergenceForm, component: int, equation: sympy.Expr) -> sympy
 
 
 def _read_condition(
-    form: DivergenceForm, wall: WallCondition, samples: Callable[[Place], Points]
+    form: DivergenceForm, wall: WallCondition, samples: Callable[[Patchwork], Points]
 ) -> GivenValue | GivenFlux:
     statement = form.statement
     gradient = [Jet(each, (column,)) for each in range(len(form.sources)) for column in statement.space]

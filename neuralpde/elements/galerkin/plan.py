@@ -36,7 +36,9 @@ _TWO_DEGREES = 8.0
 _FIRST_TOLERANCE, _LEAST_TOLERANCE, _STEP_SHARE = 1e-4, 1e-12, 0.05
 # If the error is not in space, a round may shrink the tolerance by this factor.
 _TIGHTENING = 0.2
-# An error this many times what the highest degrees hold is that of the steps, unless it is this many tolerances.
+# The error in space is about this share of what the highest degrees hold.
+_OF_TAILS = 0.5
+# An error this many times that in space is the steps' own, unless it is this many tolerances.
 _IN_TIME, _MOST_TOLERANCES = 20.0, 300.0
 # A round that only shortens the steps shrinks the tolerance by this factor at most, which nearly triples them.
 _TIGHTENING_ALONE = 0.02
@@ -142,7 +144,8 @@ class Plan:
     def _steps_are_the_cause(self, every: Signs, error: float, wanted: float) -> bool:
         """Whether shorter steps alone would bring the error down to what is wanted."""
         # What spreads from a corner goes with the energy of the error (Aubin and Nitsche), and is not in the tails.
-        in_space = max(np.sqrt(every.tails.sum() / len(self.windows)), every.errors.sum() / len(self.windows))
+        windows = len(self.windows)
+        in_space = max(_OF_TAILS * np.sqrt(every.tails.sum() / windows), every.errors.sum() / windows)
         can_shorten = self.windows[-1].end > 0 and self.tolerance > _LEAST_TOLERANCE
         return can_shorten and in_space <= wanted and _IN_TIME * in_space <= error <= _MOST_TOLERANCES * self.tolerance
 

@@ -179,7 +179,9 @@ def _half_widths(function: sympy.Basic, centre: Point, domain: Domain, lower: Po
     changes = np.array([change(share) for share in _DISTANCES])
     whole = changes.max(axis=0)
     # The half is passed somewhere between one distance and the one before, which is a quarter of it.
-    return np.where(whole > _ROUNDING * whole.max(), lengths * _DISTANCES[(changes > whole / 2).argmax(axis=0)] / 2, np.inf)
+    return np.where(
+        whole > _ROUNDING * whole.max(), lengths * _DISTANCES[(changes > whole / 2).argmax(axis=0)] / 2, np.inf
+    )
 
 
 def _unmet_share(solution: Solution, scales: Scales, term: Term, peak: Peak, rng: np.random.Generator) -> float:
