@@ -1,7 +1,7 @@
 PEERS := .venv-peers/.installed
 PEERS_PYTHON := .venv-peers/bin/python
 
-.PHONY: references bench bench-race bench-networks bench-fronts bench-prices bench-parts bench-scaling bench-commands bench-phases bench-step bench-fractional bench-dimensions gpu
+.PHONY: references bench bench-race bench-networks bench-fronts bench-prices bench-parts bench-scaling bench-growth bench-commands bench-phases bench-step bench-fractional bench-dimensions gpu
 
 references: $(ENV)
 	$(PYTHON) -m benchmarks.references
@@ -13,7 +13,7 @@ $(PEERS): benchmarks/peers/requirements.txt
 
 # One at a time whatever -j says, since they are timed.
 bench:
-	$(MAKE) --jobs=1 --keep-going bench-race bench-networks bench-fronts bench-prices bench-parts bench-scaling bench-commands bench-phases bench-step bench-fractional bench-dimensions acceptance
+	$(MAKE) --jobs=1 --keep-going bench-race bench-networks bench-fronts bench-prices bench-parts bench-scaling bench-growth bench-commands bench-phases bench-step bench-fractional bench-dimensions acceptance
 
 # For a part of it: make bench-race RACE='--problems transport burgers --seeds 0 --seconds 20'
 bench-race: $(ENV) $(PEERS)
@@ -44,6 +44,9 @@ bench-prices: $(ENV)
 
 bench-networks: $(ENV) references
 	$(PYTHON) -m benchmarks.networks $(ARGS)
+
+bench-growth: $(ENV)
+	$(PYTHON) -m benchmarks.growth $(ARGS)
 
 bench-commands: $(ENV)
 	$(PYTHON) -m benchmarks.commands $(ARGS)
