@@ -121,10 +121,10 @@ def test_a_flow_and_a_solid_get_their_plots_unasked():
         assert 0.1 < np.mean(np.ptp(np.asarray(Image.open(io.BytesIO(picture)).convert("RGB")), axis=2) > 30) < 0.7
 
 
-@pytest.mark.parametrize("scale", [1.0, 1e-300, 1e299])
-def test_a_chart_draws_its_curve_where_the_values_are(scale):
+@pytest.mark.parametrize(("scale", "gap"), [(1.0, np.nan), (1.0, np.inf), (1e-300, np.nan), (1e299, np.nan)])
+def test_a_chart_draws_its_curve_where_the_values_are(scale, gap):
     x = np.linspace(0, 1, 200)
-    picture = draw_charts("$a_<b>", [Chart("", "", [Curve(x, scale * np.where(abs(x - 0.5) < 0.1, np.nan, x))])])
+    picture = draw_charts("$a_<b>", [Chart("", "", [Curve(x, scale * np.where(abs(x - 0.5) < 0.1, gap, x))])])
     rows, columns = np.nonzero(
         (np.asarray(Image.open(io.BytesIO(picture))) == list(bytes.fromhex(BLUE[1:]))).all(axis=2)
     )

@@ -79,8 +79,9 @@ class _Scale:
 
     @classmethod
     def holding(cls, values: Sequence[Array], start: float, stop: float) -> "_Scale":
+        every = np.concatenate([np.zeros(0), *values])
         # Any larger, and the range itself would overflow.
-        lower, upper = finite_range(np.concatenate([np.zeros(0), *values]).clip(-1e300, 1e300))
+        lower, upper = finite_range(every[np.isfinite(every)].clip(-1e300, 1e300))
         return cls(lower - _MARGIN * (upper - lower), upper + _MARGIN * (upper - lower), start, stop)
 
     def __call__(self, values: ArrayLike) -> Array:

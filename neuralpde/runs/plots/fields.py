@@ -24,6 +24,8 @@ from neuralpde.runs.slices import parts_of
 _MOST_MODES = 24
 # A plane of symmetry is a node of many modes, so a solid's are cut at this share of its last axis.
 _OFF_CENTRE = 0.41
+# A slice with less than this share of the range, such as a uniform start, would show only its error in its own colours.
+_FLAT = 1e-4
 
 
 def draw_fields(
@@ -138,10 +140,11 @@ def _draw_outside(title: str, solution: Solution, plots: Sequence[Plot]) -> byte
 
 def _spans(slices: Sequence[View], values: Sequence[Array], without_spikes: bool) -> list[tuple[float, float]]:
     """Slices through one part share their colours. Those at other times or parameters may differ by decades."""
-    first, last = slices[0].slice.held, slices[-1].slice.held
+    first, last, shared = slices[0].slice.held, slices[-1].slice.held, span(slices, values, without_spikes)
     if all(first[column] == last[column] or column in slices[0].problem.domain.space for column in first):
-        return [span(slices, values, without_spikes)] * len(slices)
-    return [span([view], [own], without_spikes) for view, own in zip(slices, values, strict=True)]
+        return [shared] * len(slices)
+    spans = [span([view], [own], without_spikes) for view, own in zip(slices, values, strict=True)]
+    return [each if np.ptp(each) > _FLAT * np.ptp(shared) else shared for each in spans]
 
 
 def _chart(label: str, view: View, values: Array, errors: bool) -> Chart:
