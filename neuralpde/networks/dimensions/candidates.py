@@ -32,7 +32,7 @@ _POINTS_PER_WEIGHT, _SURPLUS, _FEWEST_POINTS = (1.5, 0.5), 500, (1600, 700)
 # The budgets of steps. A search ends most networks sooner, when they stall.
 _LINEAR_STEPS, _DENSE_STEPS, _MINIBATCH_STEPS = 30, 400, 250
 # A network is tried only while the held-out loss is above what it can usually reach. The cheapest always is.
-_WORTHWHILE = {"shared": 1e-14, "separate": 1e-9, "wide": 1e-6, "linear": 1e-5}
+_WORTHWHILE = {"given": 0.0, "shared": 1e-14, "separate": 1e-9, "wide": 1e-6, "linear": 1e-5}
 _WORTHWHILE |= {"product": 1e-10, "products": 1e-8, "formulas": 1e-8, "explore": 1e-8, "refine": 1e-9, "general": 1e-6}
 # The most weights of a sparse polynomial, and the most columns whose pairs are probed for one.
 _MOST_TERMS, _MOST_PROBED = 3000, 128
@@ -54,6 +54,20 @@ _LINEAR_DEGREES = (3, 4, 10)
 _MODES = (1, 10, 21, 35)
 
 
+class Reviews(NamedTuple):
+    """The steps between reviews, and how many may show no progress: once the loss has begun to fall, and before."""
+
+    window: int
+    patience: int
+    on_plateau: int
+
+
+# Separate weights may sit on a plateau for long before they find their directions. Shared ones are few, and do not.
+_SEPARATE_REVIEWS, _REVIEWS, _COSTLY_REVIEWS = Reviews(20, 2, 4), Reviews(10, 3, 3), Reviews(5, 6, 2)
+# With no hidden layers, one step solves a linear problem, or a nonlinear one from nearby.
+_ONE_STEP_REVIEWS, _NEWTON_REVIEWS = Reviews(1, 1, 1), Reviews(1, 3, 3)
+
+
 class Candidate(NamedTuple):
     """It is tried only while the best loss so far is above `worthwhile`.
 
@@ -62,7 +76,8 @@ class Candidate(NamedTuple):
 
     settings: Settings
     worthwhile: float
-    role: str = ""
+    reviews: Reviews
+    role: str
 
 
 def long_vectors(problem: Problem) -> list[int]:
@@ -79,7 +94,7 @@ def candidates(problem: Problem, settings: Settings) -> list[Candidate]:
     if settings.network and settings.network.kind in PRODUCTS:
         filled = sizes.filled(settings.network)
         if filled.kind != "polynomial" or settings.network.width or settings.network.degree or settings.optimizer:
-            return [Candidate(sizes.settings(settings, filled), 0.0)]
+            return [sizes.candidate(settings, filled, "given")]
         sized = [
             (fill(settings.network, **each.model_dump()), role) for each, role in sizes.polynomials(may_explore=True)
         ]
@@ -89,7 +104,7 @@ def candidates(problem: Problem, settings: Settings) -> list[Candidate]:
         ]
     if settings.network or settings.optimizer:
         given = settings.network or Network(kind="pooled")
-        return [Candidate(sizes.settings(settings, fill(given, **separate.model_dump())), 0.0)]
+        return [sizes.candidate(settings, fill(given, **separate.model_dump()), "given")]
     order = [(shared, "shared"), (separate, "separate"), *((each, "wide") for each in sizes.wide())]
     for linear in () if kinks(problem) or sizes.length > _LONG else sizes.linear():
         # Without pairs, a large linear model adds little to the separate features, so it comes after them.
@@ -97,9 +112,9 @@ def candidates(problem: Problem, settings: Settings) -> list[Candidate]:
     if sizes.suits_products and not kinks(problem):
         place = order.index((shared, "shared")) + 1
         order[place:place] = sizes.products()
-    found = [Candidate(sizes.settings(settings, network), _WORTHWHILE[kind], kind) for network, kind in order]
+    found = [sizes.candidate(settings, network, role) for network, role in order]
     if sizes.columns <= _FEW_COLUMNS:
-        found.append(Candidate(resolve(problem, settings), _WORTHWHILE["general"]))
+        found.append(Candidate(resolve(problem, settings), _WORTHWHILE["general"], _REVIEWS, "general"))
     return found
 
 
@@ -109,10 +124,6 @@ def polynomial_settings(problem: Problem, settings: Settings, terms: int) -> Set
     if not sizes.suits_products or sizes.columns > _MOST_PROBED:
         return None
     return settings.model_copy(update={"network": sizes.polynomial(terms)[0]})
-
-
-def is_linear(problem: Problem) -> bool:
-    return all(form_of(term.residual).is_linear for term in problem.terms)
 
 
 class _Sizes:
@@ -205,6 +216,14 @@ class _Sizes:
             return each * self.outputs * (shape.modes if self.short else 1)
         return each * shape.features + shape.width * (self.short + shape.features + (shape.layers - 1) * shape.width)
 
+    def candidate(self, settings: Settings, shape: Network, role: str) -> Candidate:
+        if not shape.layers:
+            is_linear = all(form_of(term.residual).is_linear for term in self.problem.terms)
+            reviews = _ONE_STEP_REVIEWS if is_linear or role == "refine" else _NEWTON_REVIEWS
+        else:
+            reviews = _SEPARATE_REVIEWS if shape.separate else _COSTLY_REVIEWS if self.length > _LONG else _REVIEWS
+        return Candidate(self.settings(settings, shape), _WORTHWHILE[role], reviews, role)
+
     def settings(self, settings: Settings, shape: Network) -> Settings:
         weights = self.weights(shape)
         many = max(_FEWEST_POINTS[0], int(_POINTS_PER_WEIGHT[0] * weights) + _SURPLUS)
@@ -218,9 +237,11 @@ class _Sizes:
         needs = footprint(sum(_BATCH), weights) + (many + few) * self.length
         memory.require(needs, f"a {shape.kind} network of {weights:,} weights", fix)
         interior, boundary = (few, many) if self.steady else (many, few)
+        # The residual sampler tries dozens of points for each that it keeps, which along a very long vector is slow.
+        adapts = shape.layers and weights <= _DENSE and self.length <= _LONG and not settings.optimizer
         sampler = fill(
             settings.sampler or Sampler(),
-            kind="residual" if shape.layers and weights <= _DENSE and not settings.optimizer else "uniform",
+            kind="residual" if adapts else "uniform",
             interior=affordable(self.problem, interior, inside=True),
             boundary=affordable(self.problem, boundary, inside=False),
         )

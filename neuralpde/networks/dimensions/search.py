@@ -16,7 +16,7 @@ from neuralpde.forms.scales import Scales
 from neuralpde.forms.solution import Solution
 from neuralpde.networks import sampling
 from neuralpde.networks.devices import agreed
-from neuralpde.networks.dimensions.candidates import Candidate, candidates, is_linear
+from neuralpde.networks.dimensions.candidates import Candidate, candidates
 from neuralpde.networks.dimensions.pooled_start import grown, pooled_field
 from neuralpde.networks.dimensions.product_start import exploring_polynomial, product_field, refined_polynomial
 from neuralpde.networks.groups import build_groups
@@ -29,8 +29,7 @@ from neuralpde.timing import Stopwatch
 
 # The points of each term on which the networks are compared.
 _HELD_OUT = 2000
-# The steps between reviews, and how many reviews in a row may leave more than `_STALLED` of the loss.
-_REVIEWS, _REVIEWS_IF_SEPARATE, _REVIEWS_IF_LINEAR, _REVIEWS_IF_NEWTON = (10, 3), (20, 4), (1, 1), (1, 3)
+# A network has stalled when its last few reviews leave more than this share of its loss.
 _STALLED = 0.7
 # A loss below this is an error of about 3e-8, near what Gauss-Newton can reach through a Gram matrix.
 _SMALL_ENOUGH = 1e-15
@@ -169,14 +168,11 @@ class Search:
     ) -> Generator[Progress, None, _Standing]:
         shape = candidate.settings.network
         assert shape
-        # Separate weights may sit on a plateau for a while before they find their directions.
-        window, patience = _REVIEWS_IF_SEPARATE if shape.separate else _REVIEWS
-        if not shape.layers:
-            is_near = is_linear(self.problem) or candidate.role == "refine"
-            window, patience = _REVIEWS_IF_LINEAR if is_near else _REVIEWS_IF_NEWTON
+        window, patience, on_plateau = candidate.reviews
 
         def stalled() -> bool:
-            return search.stalled(patience) and not self.settings.optimizer
+            has_started = min(search.reviews, default=_WORST) < _USELESS * self.first_loss
+            return search.stalled(patience if has_started else on_plateau) and not self.settings.optimizer
 
         def state(search: _Standing, progress: Progress | None) -> Record:
             training = progress and progress.state()
