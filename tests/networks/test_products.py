@@ -14,10 +14,13 @@ from neuralpde.forms.progress import finish
 from neuralpde.forms.scales import find_scales
 from neuralpde.geometry.place import scatter
 from neuralpde.language.nodes import Jet, leaves
+from neuralpde.networks.dimensions import candidates as search_candidates
+from neuralpde.networks.dimensions import search
 from neuralpde.networks.dimensions.candidates import candidates
 from neuralpde.networks.dimensions.formulas import likeliest_terms
 from neuralpde.networks.dimensions.product_start import product_field
 from neuralpde.problem.load import config_from
+from neuralpde.problem.settings import Optimizer, Sampler
 from neuralpde.runs.records import load_record, save_record
 from tests.networks.test_high_dimension import steps_of
 
@@ -109,3 +112,30 @@ def test_the_default_tries_every_structure_and_a_periodic_problem_only_those_tha
     assert kinds(periodic) == {"pooled", "dgm"}
     with pytest.raises(InputError, match="no periodic variable"):
         kinds(periodic, network={"kind": "separable"})
+
+
+def test_a_polynomial_finds_the_pairs_that_a_dense_source_hides(monkeypatch):
+    for name, value in {"_MOST_TERMS": 260, "_EXPLORING_TERMS": 130, "_REFINEMENTS": 2, "_LEAST_REACH": 99}.items():
+        monkeypatch.setattr(search_candidates, name, value)
+    hidden = RING | {"equations": ["laplace(u) - sin(u) = exact(laplace(u) - sin(u))"]}
+    hidden |= {"exact": {"u": "sin(2*x[1]*x[4]) + exp(x[2]*x[5])"}}
+    trained = finish(steps_of(hidden, network={"kind": "polynomial"}, sampler={"interior": 300, "boundary": 600}))
+    losses = [each["held_out_loss"] for each in trained.method["tried"]]
+    assert losses[-1] < losses[0] / 5
+    assert score(trained.solution)["u"].relative_l2 < 1e-4
+
+
+def test_the_general_network_is_kept_where_no_structure_fits(monkeypatch):
+    def poor_then_general(problem, settings):
+        first, *_, general = candidates(problem, settings)
+        linear = first.settings.network.model_copy(update={"degree": 1, "separate": 1, "pairs": False})
+        small = {"sampler": Sampler(kind="uniform", interior=300, boundary=300), "optimizer": (Optimizer(steps=10),)}
+        return [
+            first._replace(settings=first.settings.model_copy(update=small | {"network": linear})),
+            general._replace(settings=general.settings.model_copy(update=small)),
+        ]
+
+    monkeypatch.setattr(search, "candidates", poor_then_general)
+    trained = finish(steps_of(RING))
+    assert trained.method["network"]["kind"] == "dgm"
+    assert score(trained.solution)["u"].relative_l2 < 1e-2

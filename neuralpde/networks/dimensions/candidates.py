@@ -95,13 +95,7 @@ def candidates(problem: Problem, settings: Settings) -> list[Candidate]:
         filled = sizes.filled(settings.network)
         if filled.kind != "polynomial" or settings.network.width or settings.network.degree or settings.optimizer:
             return [sizes.candidate(settings, filled, "given")]
-        sized = [
-            (fill(settings.network, **each.model_dump()), role) for each, role in sizes.polynomials(may_explore=True)
-        ]
-        return [
-            Candidate(sizes.settings(settings, each.model_copy(update={"layers": 0})), _WORTHWHILE[role], role)
-            for each, role in sized
-        ]
+        return [sizes.candidate(settings, *each) for each in sizes.polynomials(settings.network, may_explore=True)]
     if settings.network or settings.optimizer:
         given = settings.network or Network(kind="pooled")
         return [sizes.candidate(settings, fill(given, **separate.model_dump()), "given")]
@@ -118,12 +112,12 @@ def candidates(problem: Problem, settings: Settings) -> list[Candidate]:
     return found
 
 
-def polynomial_settings(problem: Problem, settings: Settings, terms: int) -> Settings | None:
-    """Return the settings with a sparse polynomial of up to so many terms, if the problem can have one."""
-    sizes = _Sizes(problem, memory.allowance(settings.stop.gigabytes))
-    if not sizes.suits_products or sizes.columns > _MOST_PROBED:
-        return None
-    return settings.model_copy(update={"network": sizes.polynomial(terms)[0]})
+def suits_polynomial(problem: Problem) -> bool:
+    return _suits_products(problem) and len(problem.domain.axes) <= _MOST_PROBED
+
+
+def _suits_products(problem: Problem) -> bool:
+    return not any(axis.periodic for axis in problem.domain.axes) and not any(each.of for each in problem.components)
 
 
 class _Sizes:
@@ -133,11 +127,10 @@ class _Sizes:
         self.length, self.pairs = sum(lengths), sum(each * (each - 1) // 2 for each in lengths)
         self.columns = len(problem.domain.axes)
         self.short = self.columns - self.length
-        is_periodic = any(axis.periodic for axis in problem.domain.axes)
         self.is_walled = (
             not any(axis.spread for axis in problem.domain.axes) and len(problem.domain.space) >= self.length
         )
-        self.suits_products = not is_periodic and not any(each.of for each in problem.components)
+        self.suits_products = _suits_products(problem)
         self.modes = _MODES[min(self.short, len(_MODES) - 1)]
         # With no time, nearly all of a region is close to its boundary, which then settles most weights.
         self.steady = problem.domain.time is None and any(term.place.codimension for term in problem.terms)
@@ -175,16 +168,19 @@ class _Sizes:
         if self.columns <= _FEW_COLUMNS:
             yield self.separable(_RANKS[0]), "product"
         if self.columns <= _MOST_PROBED:
-            yield from self.polynomials(may_explore=self.columns <= _FEW_COLUMNS)
+            yield from self.polynomials(Network(kind="polynomial"), may_explore=self.columns <= _FEW_COLUMNS)
         if self.columns <= _FEW_COLUMNS:
             yield self.separable(_RANKS[1]), "products"
 
-    def polynomials(self, may_explore: bool) -> list[tuple[Network, str]]:
-        polynomial, reach = self.polynomial()
-        refined = [(polynomial.model_copy(update={"width": self.most_terms}), "refine")] * _REFINEMENTS
-        if reach > _LEAST_REACH:
-            return [(polynomial, "formulas"), *refined]
-        return [(self.polynomial(min(_EXPLORING_TERMS, self.most_terms))[0], "explore"), *refined] * may_explore
+    def polynomials(self, given: Network, may_explore: bool) -> list[tuple[Network, str]]:
+        """Return a first polynomial and its refinements, with whatever else is `given` of a network."""
+        first, reach = self.polynomial()
+        role = "formulas" if reach > _LEAST_REACH else "explore"
+        if role == "explore" and not may_explore:
+            return []
+        width = first.width if role == "formulas" else min(_EXPLORING_TERMS, self.most_terms)
+        sized = given.model_copy(update={"layers": 0, "width": width, "degree": first.degree})
+        return [(sized, role), *[(sized.model_copy(update={"width": self.most_terms}), "refine")] * _REFINEMENTS]
 
     def separable(self, rank: int) -> Network:
         rank = min(rank * self.outputs, _MOST_SEPARABLE // (self.columns * _FACTOR_DEGREE))

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import sympy
 
+from neuralpde.arrays import Array
 from neuralpde.forms.field import Layout
 from neuralpde.forms.form import form_of
 from neuralpde.forms.integrals import Integrator, with_numbers
@@ -36,9 +37,9 @@ from neuralpde.problem.model import Problem, Term
 
 Training = Generator[Progress, None, Trained]
 
-# Homogeneity is tested with every jet at this value, which cancels nothing, and at this multiple of it.
-_JET, _MULTIPLE = 0.7, 3
-# The points on which the first guess of a steady density is fitted.
+# Homogeneity is tested with a density this many times larger.
+_MULTIPLE = 3.0
+# The points on which a start is tested, and the first guess of a steady density is fitted.
 _GUESS_POINTS = 8192
 # The most nodes of the normalising integral.
 _NODES = 600_000
@@ -166,12 +167,17 @@ def _logarithm_given(condition: Term, value: Leaf) -> sympy.Expr | None:
         return None
     given = algebra.divide(condition.residual.xreplace({value: algebra.ZERO}), -slope)
     logarithm = sympy.expand_log(sympy.log(given), force=True)
-    if logarithm.has(sympy.I, sympy.zoo):
+    if logarithm.has(sympy.I, sympy.zoo) or not all(_has_floor(each.args[0]) for each in logarithm.atoms(sympy.log)):
         return None
     with np.errstate(all="ignore"):
-        return (
-            logarithm if np.isfinite(at_points(logarithm, scatter(condition.place, 1024).coordinates)).all() else None
-        )
+        is_finite = np.isfinite(at_points(logarithm, scatter(condition.place, _GUESS_POINTS).coordinates)).all()
+    return logarithm if is_finite else None
+
+
+def _has_floor(factor: sympy.Expr) -> bool:
+    """Whether a sum holds a constant or a bell. One such as x² touches zero, which random points would not show."""
+    parts = (each.as_coeff_Mul() for each in sympy.Add.make_args(factor))
+    return any(size > 0 and (rest.is_number or isinstance(rest, sympy.exp)) for size, rest in parts)
 
 
 def _steady(problem: Problem) -> Densities | None:
@@ -213,15 +219,21 @@ def _integral_given(problem: Problem, condition: Term) -> tuple[nodes.PlaceInteg
     if not (slope.is_number and rest and _is_homogeneous(problem, body, 0)):
         return None
     target = float(-rest / slope)
-    is_positive = target * Formula(problem, body, _JET)(scatter(node.place).coordinates).sum() > 0
+    is_positive = target * Formula(problem, body, 1.0)(scatter(node.place).coordinates).sum() > 0
     return (node, target) if is_positive else None
 
 
 def _is_homogeneous(problem: Problem, term: Term, component: int) -> bool:
-    multiplied = replace(term, residual=substituted(term.residual, {component: _MULTIPLE * Leaf(Jet(component))}))
-    points = scatter(term.place).coordinates
+    jets, points = leaves(term.residual, Jet), scatter(term.place).coordinates
+    # Jets of one value could cancel each other.
+    values = dict(zip(jets, np.random.default_rng(0).uniform(0.5, 1.5, len(jets)).tolist(), strict=True))
+
+    def times(factor: float) -> Array:
+        scaled = {jet: value * factor ** (jet.component == component) * Leaf(jet) for jet, value in values.items()}
+        return Formula(problem, replace(term, residual=calculus.substitute(term.residual, scaled)), 1.0)(points)
+
     with np.errstate(all="ignore"):
-        plain, larger = (Formula(problem, each, _JET)(points) for each in (term, multiplied))
+        plain, larger = times(1.0), times(_MULTIPLE)
     return bool(np.allclose(larger, _MULTIPLE * plain, rtol=0, atol=1e-10 * np.abs(plain).max()))
 
 

@@ -37,6 +37,10 @@ class Normals(Protocol):
     def standard_normal(self, size: tuple[int, ...], /) -> Array: ...
 
 
+class NoEnd(NotADiffusion):
+    """Some paths never end, or leave where no condition holds, so the solution may not be determined."""
+
+
 class Coefficients(NamedTuple):
     """`noise` is a draw whose covariance is 2 A, and `variance` is the diagonal of that.
 

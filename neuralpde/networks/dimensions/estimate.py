@@ -11,7 +11,7 @@ from neuralpde.forms.scales import Scales, rms
 from neuralpde.forms.solution import Solution
 from neuralpde.geometry.place import scatter
 from neuralpde.language.nodes import Jet, leaves
-from neuralpde.networks.dimensions.diffusion import NotADiffusion
+from neuralpde.networks.dimensions.diffusion import NoEnd, NotADiffusion
 from neuralpde.networks.dimensions.linearised import LinearisedError, NoEstimate
 from neuralpde.networks.dimensions.output_paths import along_paths
 from neuralpde.networks.dimensions.peaks import Miss, worst_miss
@@ -31,10 +31,13 @@ _ROUNDS, _CLEAR = 8, 3.0
 _MOST_STEPS, _MOST_TRIAL_STEPS = 900_000, 400_000
 # Under a time limit, no one batch of paths is planned to take more than this share of what is left.
 _TIME_SHARE = 0.4
+# A path counts for at most this many times the solution's largest value. Far out, where a network has blown up, rare
+# paths gather huge terms that cancel only in the mean.
+_LARGEST = 3.0
 _ROUNDING = 1e-15
 _SHOWN_COLUMNS = 6
 
-_NO_PATHS = "No error estimate applies to this problem. Compare runs with other seeds, or give a reference."
+_NO_ESTIMATE = "No error estimate applies to this problem. Compare runs with other seeds, or give a reference."
 _NO_TIME = "stop.seconds left too little time to estimate the error. Raise it."
 
 
@@ -53,42 +56,45 @@ class PathEstimate(NamedTuple):
 def estimate_errors(solution: Solution, settings: Settings, scales: Scales, clock: Stopwatch) -> PathEstimate:
     """Estimate the errors without any reference, within the limit of `clock`.
 
-    They are None unless the problem is local and of at most second order, elliptic or parabolic, and its paths all end
-    on conditions. They are None too if the network misses a narrow peak, since the paths would miss it as well.
+    Paths serve a local problem of at most second order, elliptic or parabolic, and `LinearisedError` most others.
+    The errors are None if the network misses a narrow peak, since both would miss it as well.
     """
     problem, rng = solution.problem, np.random.default_rng([settings.seed, 5])
     unknowns: dict[str, float | None] = dict.fromkeys(unknown.name for unknown in problem.unknowns)
     found = PathEstimate(unknowns, plain_outputs(solution), {})
     if clock.is_up:
         return found._replace(reason=_NO_TIME)
+    miss = worst_miss(solution, scales, np.random.default_rng([settings.seed, 8]))
+    if miss and miss.share > settings.accept:
+        return found._replace(reason=_about_miss(miss))
     try:
-        walker = Walker(solution, rng, clock)
-        miss = worst_miss(solution, scales, np.random.default_rng([settings.seed, 8]))
-        if miss and miss.share > settings.accept:
-            return found._replace(reason=_about_miss(miss))
-        for unknown in problem.unknowns:
-            unknowns[unknown.name] = _relative_error(solution, unknown, walker, rng)
-        for name, own in found.outputs.items():
-            found.outputs[name] = output = along_paths(problem.outputs[name], own, solution, walker, settings)
-            if own.value is not None and output.value is not None and abs(output.value - own.value) > 0:
-                found.corrections[name] = output.value - own.value
-    except NotADiffusion:
-        return _linearised(found, solution, settings, scales)
+        try:
+            _follow_paths(found, solution, Walker(solution, rng, clock), settings)
+        except NoEnd:
+            return found._replace(reason=_NO_ESTIMATE)
+        except NotADiffusion:
+            error = LinearisedError(solution, settings, scales)
+            unknowns |= error.of_unknowns()
+            found.outputs.update(
+                {name: error.of_output(name, own) for name, own in found.outputs.items() if own.error is None}
+            )
+    except NoEstimate:
+        return found._replace(reason=_NO_ESTIMATE)
     except OutOfTime:
         return found._replace(reason=_NO_TIME)
     if unjudged := [f"'{name}'" for name, output in found.outputs.items() if output.error is None]:
-        reason = f"Random paths give no error for {', '.join(unjudged)}. Compare runs with other seeds."
-        return found._replace(reason=reason)
+        return found._replace(reason=f"No error can be found for {', '.join(unjudged)}. Compare runs with other seeds.")
     return found
 
 
-def _linearised(found: PathEstimate, solution: Solution, settings: Settings, scales: Scales) -> PathEstimate:
-    try:
-        error = LinearisedError(solution, settings, scales)
-    except NoEstimate:
-        return found._replace(reason=_NO_PATHS)
-    outputs = {name: error.of_output(name, own) for name, own in plain_outputs(solution).items()}
-    return PathEstimate(dict(error.of_unknowns()), outputs, {})
+def _follow_paths(found: PathEstimate, solution: Solution, walker: Walker, settings: Settings) -> None:
+    """Fill in one error after another, so that those found in time are kept."""
+    for unknown in solution.problem.unknowns:
+        found.unknowns[unknown.name] = _relative_error(solution, unknown, walker, walker.rng)
+    for name, own in found.outputs.items():
+        found.outputs[name] = output = along_paths(solution.problem.outputs[name], own, solution, walker, settings)
+        if own.value is not None and output.value is not None and abs(output.value - own.value) > 0:
+            found.corrections[name] = output.value - own.value
 
 
 def _relative_error(solution: Solution, unknown: Unknown, walker: Walker, rng: np.random.Generator) -> float:
@@ -97,11 +103,13 @@ def _relative_error(solution: Solution, unknown: Unknown, walker: Walker, rng: n
     components = np.resize([jet.component for part in unknown.parts for jet in leaves(part.value, Jet)], len(points))
     walker.steps_taken = 0
     starts, weights = _where_errors_are(walker, points, components, rng)
-    errors = np.zeros((_STARTS, 0))
+    values = np.array([solution.evaluate(part.value, points[:_CANDIDATES]) for part in unknown.parts])
+    errors, most = np.zeros((_STARTS, 0)), _LARGEST * (np.abs(values).max() or np.inf)
     for _ in range(_ROUNDS):
         paths = int(np.clip(_TIME_SHARE * walker.paths_left / _STARTS, 2, _PATHS))
         rows = np.repeat(starts, paths)
-        errors = np.hstack([errors, walker.walk(points[rows], components[rows]).errors.reshape(_STARTS, -1)])
+        gathered = walker.walk(points[rows], components[rows]).errors.reshape(_STARTS, -1)
+        errors = np.hstack([errors, np.clip(gathered, -most, most)])
         # One path's square would count its noise as error. The product of two independent paths does not.
         pairs = errors.shape[1] * (errors.shape[1] - 1)
         squares = weights * (errors.sum(axis=1) ** 2 - np.square(errors).sum(axis=1)) / pairs
@@ -111,8 +119,7 @@ def _relative_error(solution: Solution, unknown: Unknown, walker: Walker, rng: n
     error = np.sqrt(max(square, 0) + noise)
     if not np.isfinite(error):
         raise NotADiffusion
-    size = rms(np.array([solution.evaluate(part.value, points[:_CANDIDATES]) for part in unknown.parts]))
-    return max(float(error / (size or 1.0)), _ROUNDING)
+    return max(float(error / (rms(values) or 1.0)), _ROUNDING)
 
 
 def _where_errors_are(

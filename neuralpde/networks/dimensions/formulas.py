@@ -74,7 +74,16 @@ class Terms(NamedTuple):
 
 def likeliest_terms(problem: Problem, most: int, highest: int = HIGHEST_DEGREE) -> Terms:
     """Return the terms that the formulas suggest are largest, among those whose variables are all coupled in pairs."""
-    costs, coupled = _costs(problem)[:, : highest + 1], couplings(problem)
+    return _cheapest(_costs(problem)[:, : highest + 1], couplings(problem), most)
+
+
+def lowest_terms(problem: Problem, most: int) -> Terms:
+    """Return the terms of the least total degree, whatever the formulas say. A degree in time counts for half."""
+    rates = np.array([0.5 if axis.role == "time" else 1.0 for axis in problem.domain.axes])
+    return _cheapest(np.outer(rates, np.arange(HIGHEST_DEGREE + 1)), np.ones((len(rates),) * 2, bool), most)
+
+
+def _cheapest(costs: Float[Array, "columns degrees"], coupled: Bool[Array, "columns columns"], most: int) -> Terms:
     waiting: list[tuple[float, tuple[tuple[int, int], ...]]] = [(0.0, ())]
     degrees = np.zeros((most, len(costs)), int)
     for count in range(most):

@@ -20,24 +20,24 @@ from neuralpde.forms.solution import Solution
 from neuralpde.geometry.place import scatter
 from neuralpde.language.nodes import Jet, Leaf, leaves
 from neuralpde.networks import sampling
-from neuralpde.networks.dimensions.candidates import polynomial_settings
+from neuralpde.networks.dimensions.candidates import suits_polynomial
 from neuralpde.networks.dimensions.densities import Densities, find_densities
 from neuralpde.networks.dimensions.diffusion import Cloud
 from neuralpde.networks.dimensions.importance_sampling import with_points_around
 from neuralpde.networks.dimensions.outputs import readings_of
-from neuralpde.networks.dimensions.product_start import product_field
+from neuralpde.networks.dimensions.product_start import broad_polynomial
 from neuralpde.networks.groups import build_groups
 from neuralpde.networks.models.exponential import ExponentialField
 from neuralpde.networks.models.field import NetworkField
 from neuralpde.networks.objective import Objective
 from neuralpde.problem.model import Problem
-from neuralpde.problem.settings import Sampler, Settings
+from neuralpde.problem.settings import Network, Sampler, Settings
 
 # The most polynomials, for all components together, and the points of each equation and condition.
-_TERMS, _INTERIOR, _BOUNDARY = 1000, 3000, 1500
+_TERMS, _INTERIOR, _BOUNDARY = 1200, 3000, 1500
 # The points on which norms are taken, and the random directions that measure a gain.
 _NORM_POINTS, _PROBES = 4096, 4
-# This share of the polynomials, the last to be chosen, count as the roughest.
+# This share of the polynomials, those of the highest degrees, count as the roughest.
 _ROUGHEST = 0.25
 # A polynomial that changes no residual is held by a ridge of this share of the largest effect.
 _RIDGE = 1e-12
@@ -134,12 +134,12 @@ def _together(sizes: list[float]) -> float:
 
 def _solved(solution: Solution, settings: Settings, scales: Scales) -> _Directions:
     problem, rng = solution.problem, np.random.default_rng([settings.seed, 9])
-    sized = polynomial_settings(problem, settings, _TERMS // len(problem.components))
-    if sized is None:
+    if not suits_polynomial(problem):
         raise NoEstimate
+    shape = Network(kind="polynomial", layers=0, width=_TERMS // len(problem.components))
     sampler = Sampler(kind="uniform", interior=_INTERIOR, boundary=_BOUNDARY)
-    sized = sized.model_copy(update={"sampler": sampler, "weights": None, "scaling": True})
-    blank = replace(product_field(problem, sized, scales), offsets=0 * scales.offsets)
+    sized = settings.model_copy(update={"network": shape, "sampler": sampler, "weights": None, "scaling": True})
+    blank = replace(broad_polynomial(problem, sized, scales), offsets=0 * scales.offsets)
     groups = build_groups(with_points_around(problem), sized, scales)
     objective = Objective(problem, blank, groups, cast(NetworkField, solution.field))
     sample = objective.sample(sampling.draw(groups, "uniform", rng))

@@ -60,11 +60,12 @@ class Miss(NamedTuple):
 
 
 def worst_miss(solution: Solution, scales: Scales, rng: np.random.Generator) -> Miss | None:
-    """Return the narrow peak at which a local problem's solution does worst, if there is any such peak."""
+    """Return the narrow peak of a local term at which the solution does worst, if there is any such peak."""
     problem = solution.problem
     misses = [
         Miss(term, peak.centre, _unmet_share(solution, scales, term, peak, rng))
         for term in problem.terms
+        if not nodes.leaves(term.residual, nodes.NONLOCAL)
         for peak in narrow_peaks(problem, term)
     ]
     return max(misses, key=lambda each: each.share, default=None)

@@ -8,7 +8,7 @@ from jaxtyping import Float
 from neuralpde.arrays import Array
 from neuralpde.forms.scales import Scales
 from neuralpde.geometry.place import scatter
-from neuralpde.networks.dimensions.formulas import NODES, couplings, formulas_of, likeliest_terms
+from neuralpde.networks.dimensions.formulas import NODES, couplings, formulas_of, likeliest_terms, lowest_terms
 from neuralpde.networks.dimensions.polynomial_terms import Monomial, degrees_of, monomials, next_terms, seeds
 from neuralpde.networks.initial import new_field
 from neuralpde.networks.models.field import NetworkField
@@ -62,6 +62,16 @@ def exploring_polynomial(problem: Problem, settings: Settings, scales: Scales) -
     singles = [((column, degree),) for column in range(len(problem.domain.axes)) for degree in _FIRST_DEGREES]
     terms = list(dict.fromkeys([(), *singles, *seeds(couplings(problem)), *sorted(likely, key=len)]))
     return _with_terms(problem, settings, scales, terms[: settings.network.width])
+
+
+def broad_polynomial(problem: Problem, settings: Settings, scales: Scales) -> NetworkField:
+    """Return an untrained polynomial with the lowest terms and the likeliest, in the order of their total degree."""
+    assert settings.network and settings.network.width
+    half = settings.network.width // 2
+    both = np.vstack([lowest_terms(problem, half).degrees, likeliest_terms(problem, half).degrees])
+    return _with_terms(
+        problem, settings, scales, list(dict.fromkeys(monomials(both[both.sum(axis=1).argsort(stable=True)])))
+    )
 
 
 def refined_polynomial(fitted: NetworkField, problem: Problem, settings: Settings, scales: Scales) -> NetworkField:

@@ -14,7 +14,7 @@ from jaxtyping import Float, Int
 
 from neuralpde.arrays import Array
 from neuralpde.forms.solution import Solution
-from neuralpde.networks.dimensions.diffusion import Cloud, Coefficients, NotADiffusion
+from neuralpde.networks.dimensions.diffusion import Cloud, Coefficients, NoEnd, NotADiffusion
 from neuralpde.networks.dimensions.dynamics import read_dynamics
 from neuralpde.timing import OutOfTime, Stopwatch
 
@@ -61,7 +61,7 @@ class Walks:
 class Walker:
     """Follows the paths of a problem that `read_dynamics` accepts. It raises `NotADiffusion` for any other.
 
-    It raises that too when a path leaves where no condition holds, as the solution is then not determined.
+    It raises `NoEnd` when a path leaves where no condition holds, as the solution is then not determined.
     It raises `OutOfTime` once the clock's limit has passed.
     """
 
@@ -137,7 +137,7 @@ class Walker:
             walks.exposure[live] += np.abs(weights) * length
             kept = self.rng.random(len(live)) * walks.exposure[live] < np.abs(weights) * length
             walks.passed[live[kept]] = here[kept]
-        raise NotADiffusion
+        raise NoEnd
 
     def _survivors(self, walks: Walks, light: float) -> Int[Array, " live"]:
         sizes = np.abs(walks.weights)
@@ -251,7 +251,7 @@ class Walker:
                 walks.errors[met] += walks.weights[met] * found.residual / found.growth
                 walks.weights[met] = 0
         if unmet.any():
-            raise NotADiffusion
+            raise NoEnd
         return target
 
     def _wrapped(self, points: Float[Array, "paths columns"]) -> Float[Array, "paths columns"]:
