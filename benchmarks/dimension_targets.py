@@ -12,8 +12,14 @@ TARGETS = {
     "max_call": 1e-3,
     "mean_field_game": 1e-3,
     "merton": 1e-7,
+    "mirrored_20d": 1e-3,
+    "ridges_8d": 1e-3,
     "sines_6d": 1e-4,
     "spreading_6d": 1e-4,
+    "tangled_5d": 1e-3,
+    "triples_10d": 1e-3,
+    "wave_5d": 1e-3,
+    "wells_5d": 1e-3,
 }
 # Outputs, each with its own uncertainty. The files say where the prices come from; the others are closed forms.
 NUMBERS = {
