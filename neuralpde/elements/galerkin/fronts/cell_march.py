@@ -53,7 +53,7 @@ class CellMarch:
         self._wet()
         limiter = limiters.superbee if self.law.is_linear else self._nonlinear_limiter()
         self.sweeps = [Sweep(cells, axis, each, limiter, self.sizes) for axis, each in enumerate(edges)]
-        self._reaction = Reaction(cells, self.sizes)
+        self._reaction, self._pulses = Reaction(cells, self.sizes), sight.pulses
         self._parts: list[Sweep | Diffusion] = list(self.sweeps) if self.law.flows or not self.law.diffuses else []
         self._parts += [Diffusion(self.sweeps)] if self.law.diffuses else []
         self._rates, self._rate_to_follow = np.zeros(len(self._parts)), 0.0
@@ -120,7 +120,7 @@ class CellMarch:
 
     def _step(self, end: float) -> None:
         duration = self.law.evolution.statement.duration
-        longest = min(duration * _CELLS_TO_A_STEP / max(self.cells.counts), self.sight.pulses.longest_step(self.time))
+        longest = min(duration * _CELLS_TO_A_STEP / max(self.cells.counts), self._pulses.longest_step(self.time))
         length = min(longest, self._stable_length)
         reaction = self.law.fastest_reaction(self.values, self.cells.place(self.time))
         is_stiff = reaction * length > _STIFF * _REACTION

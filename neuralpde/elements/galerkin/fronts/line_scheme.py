@@ -40,8 +40,8 @@ class Resolution:
 
 
 _KINKED, _SMOOTH = Resolution(1, 100, 2e-3, (1.5, 5.0)), Resolution(4, 10, 1e-4, (6.0, 16.0))
-# A smooth front allows order 5, but two rounds need not be that far into it.
-_SMOOTH_ORDER = 2.2
+# A smooth front allows order 5, and shows about 4 between rounds. A boundary that starts to move abruptly shows less.
+_SMOOTH_ORDER, _MOVING_ORDER = 3.0, 2.2
 # The first round has two nodes for each unit of the Péclet number, so as not to oscillate, up to this many elements.
 _MOST_FIRST_ELEMENTS = 1000
 # Elements shrink towards an end until they are this share of the interval from it: at first, and at the least.
@@ -66,7 +66,7 @@ class LineScheme:
         self.form, self.regimes, self.statement = form, regimes, form.evolution.statement
         self.resolution = _KINKED if any(each.is_degenerate for each in regimes.values()) else _SMOOTH
         feet = [order_at_a_foot(each.power) for each in regimes.values() if each.is_degenerate]
-        self.order = min(feet, default=_SMOOTH_ORDER)
+        self.order = min(feet, default=_MOVING_ORDER if form.moves else _SMOOTH_ORDER)
         self.description = (
             f"continuous elements of degree {self.resolution.degree} and implicit steps, because {reason}"
         )

@@ -17,10 +17,13 @@ from neuralpde.elements.galerkin.fronts.storage import RecoveredField, explicit_
 from neuralpde.forms.field import Field
 from neuralpde.language.nodes import Jet, Leaf
 
-# A snapshot is due once the profile has moved by about this many cells, or else after this many steps.
-_TRAVEL, _MOST_STEPS = 1.0, 32
+# A snapshot is due once the profile has moved by about this many cells, by the number of axes, or else after this
+# many steps.
+_TRAVEL, _MOST_STEPS = {1: 0.5, 2: 1.0}, 32
 # A merged run may be off by this share of a component's range, over the number of cells: a tenth of what a shock costs.
 _MERGING = 0.25
+# A short run costs little in the norm, and may be off by this share over its own length, if that is more.
+_SHORT_MERGING = 0.01
 # Snapshots are merged in batches of about this many numbers.
 _BATCH = 100_000
 _LONGEST_RUN = 1024
@@ -61,7 +64,7 @@ class Snapshots:
     def offer(self, time: float, stored: States, values: States, is_due: bool = False) -> None:
         self._skipped += 1
         change = np.abs(values - self._last).reshape(len(values), -1).sum(axis=1)
-        has_moved = (change > _TRAVEL * self._variation).any()
+        has_moved = (change > _TRAVEL[values.ndim - 1] * self._variation).any()
         if time > self.times[-1] and (is_due or has_moved or self._skipped >= _MOST_STEPS):
             self._keep(time, stored, values)
 
@@ -135,10 +138,11 @@ class _Merging:
 
     def __init__(self, states: States, unknowns: Callable[[States], States] | None) -> None:
         self.count, self.values, self.unknowns = states.shape[-1], states.reshape(len(states), -1), unknowns
-        self.allowed = self._allowed(self.values)
+        self._ranges = np.ptp(self.values, axis=1)[:, None]
         if unknowns:
             self._recovered = unknowns(self.values)
-            self._slack, self._is_positive = self._allowed(self._recovered), self._recovered.min(axis=1)[:, None] > 0
+            self._recovered_ranges = np.ptp(self._recovered, axis=1)[:, None]
+            self._is_positive = self._recovered.min(axis=1)[:, None] > 0
 
     def runs(self) -> Runs:
         length = min(self.count & -self.count, _LONGEST_RUN)
@@ -154,8 +158,9 @@ class _Merging:
         order = np.argsort(runs.firsts)
         return Runs(*(each[..., order] for each in runs))
 
-    def _allowed(self, values: States) -> Array:
-        return _MERGING / self.count * np.ptp(values, axis=1)[:, None]
+    def _allowed(self, length: int) -> float:
+        """Return the share of a component's range by which a run may be off."""
+        return max(_MERGING / self.count, _SHORT_MERGING / length * (length > 1))
 
     def _fitted(self, firsts: Array, length: int) -> tuple[Runs, Array]:
         """Return the lines of least squares, and whether each is near enough."""
@@ -169,18 +174,21 @@ class _Merging:
         # Ahead of a front that spreads into zero, zero must stay exact.
         blurs_zero = (blocks.min(axis=1) == 0) & (means > 0)
         runs = Runs(firsts, means, slopes)
-        return runs, ((misfit <= self.allowed) & ~blurs_zero).all(axis=0) & self._keeps_range(runs, length)
+        return runs, ((misfit <= self._allowed(length) * self._ranges) & ~blurs_zero).all(axis=0) & self._keeps_range(runs, length)
 
     def _keeps_range(self, runs: Runs, length: int) -> Array:
         """Say whether the unknowns at both ends of each run are in the range of the three cells there."""
         holds = np.ones(len(runs.firsts), bool)
-        for side, cell in ((-1, runs.firsts), (1, runs.firsts + length - 1)) if self.unknowns else ():
-            found = self.unknowns(runs.means + side * length / 2 * runs.slopes)  # type: ignore[misc]
+        if self.unknowns is None:
+            return holds
+        slack = self._allowed(length) * self._recovered_ranges
+        for side, cell in (-1, runs.firsts), (1, runs.firsts + length - 1):
+            found = self.unknowns(runs.means + side * length / 2 * runs.slopes)
             around = np.array([self._recovered.take(cell, axis=1), *self._beside(self._recovered, cell, 1)])
             lowest, highest = around.min(axis=0), around.max(axis=0)
             # The slack must not turn a small pressure negative.
-            floor = np.maximum(lowest - self._slack, np.where(self._is_positive, lowest / 2, -np.inf))
-            holds &= ((found >= floor) & (found <= highest + self._slack)).all(axis=0)
+            floor = np.maximum(lowest - slack, np.where(self._is_positive, lowest / 2, -np.inf))
+            holds &= ((found >= floor) & (found <= highest + slack)).all(axis=0)
         return holds
 
     def _beside(self, values: States, firsts: Array, length: int) -> tuple[Array, Array]:
