@@ -14,8 +14,13 @@ from benchmarks.process import run
 from benchmarks.tables import publish
 from benchmarks.training import train
 
-# For each problem: our `stop.error`, and FiPy's cells and steps. Both were chosen knowing the answer.
-RACES = {"porous_medium": (2e-4, ["1000", "100"]), "ponding": (2e-2, ["800", "700"])}
+# For each problem, at a looser and a tighter error: our `stop.error`, and FiPy's cells and steps. All were chosen
+# knowing the answer. FiPy's steps on `porous_medium` are about the fewest that are stable. On `ponding` it is of first
+# order, and the tighter race leaves it short of our error.
+RACES = {
+    "porous_medium": [(2e-4, ["1300", "140"]), (1e-4, ["2300", "280"])],
+    "ponding": [(2e-2, ["800", "700"]), (4e-3, ["1600", "2400"])],
+}
 
 
 def table_of(name: str, folder: Path) -> Path:
@@ -48,8 +53,7 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--fipy", type=Path, default=ROOT / ".venv-fipy", metavar="ENVIRONMENT")
     options, rows = parser.parse_args(), []
-    for name in options.problems:
-        goal, resolution = RACES[name]
+    for name, goal, resolution in [(name, *race) for name in options.problems for race in RACES[name]]:
         with tempfile.TemporaryDirectory() as scratch:
             table = table_of(name, Path(scratch))
             runs = [

@@ -52,12 +52,15 @@ def assert_honest(outcome, form):
         assert each.relative_l2 / 2 < outcome.estimates[name] < 15 * each.relative_l2, name
 
 
-@pytest.mark.parametrize("text", MANUAL, ids=["shock", "porous", "melting"])
+@pytest.mark.parametrize("text", MANUAL, ids=["shock", "traffic", "porous", "drop", "melting"])
 def test_the_manual(text):
     document = yaml.safe_load(text)
     outcome = finish(solve(config_from(document | {"stop": {"error": document.get("accept", 1e-3)}})))
-    stated = {name: float(value) for name, value in re.findall(r"(\w+): .*# ([\d.]+)$", text, re.MULTILINE)}
-    assert outcome.verdict == "solved" and outcome.outputs == pytest.approx(stated, rel=1e-4)
+    stated = dict(re.findall(r"(\w+): .*# ([\d.]+)$", text, re.MULTILINE))
+    assert outcome.verdict == "solved" and stated.keys() == outcome.outputs.keys()
+    for name, digits in stated.items():
+        half_a_unit = 10.0 ** -len(digits.partition(".")[2]) / 2
+        assert outcome.outputs[name] == pytest.approx(float(digits), rel=1e-4, abs=half_a_unit)
 
 
 def test_mod_has_the_sign_of_its_divisor_and_its_jumps_are_found():

@@ -1,4 +1,4 @@
-"""Slopes that make no new extremum, from the differences to the cells on the left and on the right (Sweby, 1984)."""
+"""Slopes that make no new extremum, from the differences to the cells on the left and on the right."""
 
 from collections.abc import Callable
 

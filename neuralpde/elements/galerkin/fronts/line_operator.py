@@ -74,6 +74,9 @@ class LineOperator:
             Tape([part for each in fields for part in balances[each].parts]) for fields in self.phases.values()
         ]
         self._points = mesh.points_at(mesh.reference * (1 - _INSET))
+        self._floors_at_ends = [(End(each, side), floor) for each, floor in floors.items() for side in (0, 1)]
+        self._floors = [(Jet(each), floor) for each, floor in floors.items()]
+        self._floors += self._floors_at_ends * any(nodes.leaves(each.rest, End) for each in form.balances.values())
         self._stiffness = mesh.derivative.T * mesh.reference_weights
         read = nodes.leaves(sympy.Tuple(*(each.residual for each in form.closures)), End)
         self._closures = [(each, self._tape_of(each)) for each in form.closures]
@@ -145,7 +148,7 @@ class LineOperator:
             for field in fields if self._reads_rates else ():
                 slope = known[Jet(field, (self.form.column,))]
                 known[Jet(field, (self.time,))] = self._local(rates, field) - speed * slope
-            parts = self._balances[phase](self._floored(known).__getitem__)
+            parts = self._balances[phase](self._floored(known, self._floors).__getitem__)
             storages = self._storages[phase](known.__getitem__) if self.floors else parts[::3]
             for field, storage, flux, rest in zip(fields, storages, parts[1::3], parts[2::3], strict=True):
                 carried = np.broadcast_to(speed * storage, known[Jet(field)].shape)
@@ -153,7 +156,7 @@ class LineOperator:
                 local = self._weighted(storage / stage.length + rest, thickness, values) - self._stiffness @ moving
                 found[..., self.at[field]] = self.mesh.assembled(local) - stage.stored[self.at[field]] / stage.length
                 passing[field] = (carried if field in self.form.diffusive else -moving)[..., [0, -1], [0, -1]]
-        return self._closed(found, values, self._floored(ends), passing)
+        return self._closed(found, values, self._floored(ends, self._floors_at_ends), passing)
 
     def with_given_values(self, values: Vectors, time: float) -> Vectors:
         """Return the values, with those that a condition gives outright put in."""
@@ -231,9 +234,9 @@ class LineOperator:
             known[Jet(field, (self.form.column,))] = self.mesh.derivative @ (local - local[..., :1, :]) / halves
         return known
 
-    def _floored(self, known: Known) -> Known:
-        keys = [(key, floor) for each, floor in self.floors.items() for key in (Jet(each), End(each, 0), End(each, 1))]
-        return known | {key: np.maximum(known[key], floor) for key, floor in keys if key in known}
+    @staticmethod
+    def _floored(known: Known, floors: list[tuple[Any, float]]) -> Known:
+        return known | {key: np.maximum(known[key], floor) for key, floor in floors if key in known}
 
     def _weighted(self, density: Array, thickness: Array, values: Vectors) -> Array:
         weighted = density * (self.mesh.weights * _spread(thickness))

@@ -20,7 +20,7 @@ from neuralpde.language import nodes
 
 # Newton's method stops at this share of the tolerance. It gets a new Jacobian when an iteration gains less than this
 # factor, and gives up after this many iterations, or halvings of one.
-_NEWTON_SHARE, _SLOW, _MOST_ITERATIONS, _MOST_HALVINGS = 0.03, 0.3, 14, 12
+_NEWTON_SHARE, _SLOW, _MOST_ITERATIONS, _MOST_HALVINGS = 0.1, 0.3, 14, 12
 # An iteration leaves a phase at least this share of its thickness.
 _LEAST_KEPT = 0.2
 # The Jacobian's differences are this share of a component's size, or of the thinnest phase for a front.

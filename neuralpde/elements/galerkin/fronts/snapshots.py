@@ -174,7 +174,9 @@ class _Merging:
         # Ahead of a front that spreads into zero, zero must stay exact.
         blurs_zero = (blocks.min(axis=1) == 0) & (means > 0)
         runs = Runs(firsts, means, slopes)
-        return runs, ((misfit <= self._allowed(length) * self._ranges) & ~blurs_zero).all(axis=0) & self._keeps_range(runs, length)
+        return runs, ((misfit <= self._allowed(length) * self._ranges) & ~blurs_zero).all(axis=0) & self._keeps_range(
+            runs, length
+        )
 
     def _keeps_range(self, runs: Runs, length: int) -> Array:
         """Say whether the unknowns at both ends of each run are in the range of the three cells there."""
