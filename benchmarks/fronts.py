@@ -53,7 +53,8 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--fipy", type=Path, default=ROOT / ".venv-fipy", metavar="ENVIRONMENT")
     options, rows = parser.parse_args(), []
-    for name, goal, resolution in [(name, *race) for name in options.problems for race in RACES[name]]:
+    races = [(problem, *race) for problem in options.problems for race in RACES[problem]]
+    for name, goal, resolution in races:
         with tempfile.TemporaryDirectory() as scratch:
             table = table_of(name, Path(scratch))
             runs = [
