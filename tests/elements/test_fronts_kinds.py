@@ -78,3 +78,11 @@ def test_a_velocity_on_a_dry_bed_is_judged_where_there_is_water():
     outcome = solved(span(1, -2, 3), equations, conditions, ritter, unknowns=["h", "u"])
     assert_honest(outcome, "finite volumes")
     assert "is not judged" in outcome.messages[0] and everywhere(outcome, "h").min() > 0
+
+
+def test_a_closed_column_of_soil_fills_and_its_head_jumps_to_rest():
+    curves = {"S(h)": "where(h < 0, 1/sqrt(1 + 9*h^2), 1)"}
+    conditions = ["h(0, x) = -0.8", "h(t, 0) = 0.05", "h_x(t, 0.1) = 1"]
+    equations = ["diff(0.35*S(h), t) = diff(5e-6*S(h)^3*(h_x - 1), x)"]
+    outcome = solved(span(2000, 0, 0.1), equations, conditions, unknowns=["h"], define=curves, settings=LOOSE)
+    assert outcome.verdict == "solved" and at(outcome, "h", 2000.0, 0.08) == pytest.approx(0.13, rel=1e-6)

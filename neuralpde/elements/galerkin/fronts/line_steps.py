@@ -25,6 +25,8 @@ _NEWTON_SHARE, _SLOW, _MOST_ITERATIONS, _MOST_HALVINGS = 0.1, 0.3, 14, 12
 _LEAST_KEPT = 0.2
 # The Jacobian's differences are this share of a component's size, or of the thinnest phase for a front.
 _NUDGE = 1e-6
+# Steps below this share of the time so far have met a jump, which only those that begin a stretch can cross.
+_SUDDEN = 1e-7
 
 
 class State(NamedTuple):
@@ -69,6 +71,9 @@ class LineSteps:
         self.state = State(self.state.values, 0 * self.state.rates)
 
     def attempt(self, time: float, length: float) -> float:
+        if self.operator.form.saved_densities and length < _SUDDEN * time:
+            # Where a capacity vanishes, an unknown can jump in time, as the head does when the last pore fills.
+            self.restart(self.interval)
         rates, step, nodes_ = [self.state.rates], GAMMA * length, [0.0]
         values, relative = self.state.values, self._newton_sizes(time)
         for row in START if self._is_starting else STAGES:
