@@ -12,6 +12,8 @@ from benchmarks.paths import RESULTS
 from benchmarks.solutions import cavity, fourier, holes, integrals, media, options, series
 from benchmarks.solutions.grids import Table
 
+# Tables that need NGSolve, and so are kept. benchmarks/pinnacle/with_ngsolve.py writes them.
+STORED = Path(__file__).parent / "pinnacle" / "references"
 SOLUTIONS: dict[str, Callable[[], Table]] = {
     "allen_cahn": fourier.allen_cahn,
     "american_put": options.american_put,
@@ -32,6 +34,7 @@ SOLUTIONS: dict[str, Callable[[], Table]] = {
     "screened_holes": holes.screened_holes,
     "steel_beam": series.steel_beam,
     "wave_map": media.wave_map,
+    "wave_multiscale": series.wave_multiscale,
 }
 
 
@@ -51,6 +54,8 @@ def reference_overrides(name: str) -> list[str]:
     """Return the `--set` values that score an example: none if it has no reference table."""
     if name in known.TABLE_ERRORS:
         return [f"pde.reference={known.TABLES / name}.csv"]
+    if (stored := STORED / f"{name}.csv").exists():
+        return [f"pde.reference={stored}"]
     return [f"pde.reference={reference(name)}"] if name in SOLUTIONS else []
 
 

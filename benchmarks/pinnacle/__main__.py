@@ -42,26 +42,27 @@ NOISE = 0.1
 def row_of(name: str, seconds: float) -> tuple[object, ...]:
     target = NOISE if name.endswith("_inverse") else TARGET
     try:
-        overrides = [f"stop.seconds={seconds}", *reference_overrides(name)]
-        finished, metrics = train(config(name), overrides, ["--no-plots"], limit=1.5 * seconds)
+        # With `stop.seconds`, least squares would spend all of them on further digits.
+        finished, metrics = train(config(name), reference_overrides(name), ["--no-plots"], limit=seconds)
     except Overdue:
-        return target, None, None, "killed", None, "NO"
-    error = metrics["relative_l2"]
-    met = "no reference" if error is None else "yes" if error <= target and finished.seconds <= seconds else "NO"
-    return target, error, metrics["estimated_relative_l2"], metrics["verdict"], finished.seconds, met
+        return target, None, None, "killed", seconds, None, "NO"
+    error, estimate = metrics["relative_l2"], metrics["estimated_relative_l2"]
+    met = "yes" if error is not None and error <= target else "NO"
+    return target, error, estimate, metrics["verdict"], finished.seconds, finished.cpu_seconds, met
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--problems", nargs="+", choices=PROBLEMS.values(), default=PROBLEMS.values(), metavar="NAME")
-    parser.add_argument("--seconds", type=float, default=SECONDS, help="for each problem")
+    parser.add_argument("--seconds", type=float, default=SECONDS, help="after which a run is killed")
+    parser.add_argument("--without", nargs="+", choices=PROBLEMS.values(), default=[], metavar="NAME")
     options, rows = parser.parse_args(), []
     for theirs, name in PROBLEMS.items():
-        if name in options.problems:
+        if name in options.problems and name not in options.without:
             rows.append((theirs, name, *row_of(name, options.seconds)))
             print(*rows[-1], file=sys.stderr)
     title = f"PINNacle: {sum(row[-1] == 'yes' for row in rows)} of {len(rows)} met"
-    header = ["problem", "file", "target", "error", "estimate", "verdict", "seconds", "met"]
+    header = ["problem", "file", "target", "error", "estimate", "verdict", "seconds", "CPU seconds", "met"]
     publish(RESULTS / "pinnacle", title, header, rows)
 
 

@@ -4,6 +4,7 @@ import numpy as np
 from scipy.optimize import brentq
 
 from benchmarks.solutions.grids import Table, on_grid
+from neuralpde.arrays import Array
 
 
 def cooling_slab(biot: float = 2.0) -> Table:
@@ -36,3 +37,19 @@ def steel_beam() -> Table:
     swing = np.sin(forcing * t[:, None]) - forcing / natural * np.sin(natural * t[:, None])
     amplitudes = 4 * load / (n[None] * np.pi * mass) * swing / (natural**2 - forcing**2)
     return on_grid({"t": t, "x": x}, w=amplitudes @ np.sin(np.outer(n * np.pi / length, x)))
+
+
+def wave_multiscale(modes: int = 2000) -> Table:
+    """The walls' values g cos πt, plus sine series for the rest, which the source 2π² g cos πt drives from rest."""
+    t, x, y = np.random.default_rng(0).uniform(0, [100, 1, 1], (1000, 3)).T
+    orders = np.arange(1, modes + 1)
+
+    def part(growth: int, along: Array, squares: Array) -> Array:
+        """Return what comes of sinh(growth π s), where the modes have the frequencies π √squares."""
+        weights = 2 / np.pi * np.sinh(growth * np.pi) * (-1.0) ** (orders + 1) * orders / (growth**2 + orders**2)
+        swings = np.cos(np.pi * t)[:, None] - np.cos(np.pi * np.outer(t, np.sqrt(squares)))
+        driven = (swings * np.sin(np.pi * np.outer(along, orders))) @ (2 * weights / (squares - 1))
+        return np.sinh(growth * np.pi * along) * np.cos(np.pi * t) + driven
+
+    u = np.sin(np.pi * x) * part(1, y, 1 + 2 * orders**2) + np.sin(2 * np.pi * y) * part(3, x, 8 + orders**2)
+    return {"t": t, "x": x, "y": y, "u": u}

@@ -1,4 +1,5 @@
-# A problem of the PINNacle benchmark (Hao et al., 2024). Theirs leaves out the starting speed, which is zero.
+# A problem of the PINNacle benchmark (Hao et al., 2024). Theirs leaves out the starting speed, which we take as zero.
+# They score against g*cos(pi*t), which does not solve the equation.
 pde:
   domain: {t: [0, 100], x: [0, 1], y: [0, 1]}
   define:
@@ -8,6 +9,4 @@ pde:
   conditions:
     - u(0, x, y) = g
     - u_t(0, x, y) = 0
-    - u = exact(u) on boundary
-  exact:
-    u: g*cos(pi*t)
+    - u = g*cos(pi*t) on boundary

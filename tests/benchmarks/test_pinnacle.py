@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from benchmarks.pinnacle.__main__ import PROBLEMS
-from benchmarks.solutions import holes, media
+from benchmarks.references import SOLUTIONS, reference_overrides
+from benchmarks.solutions import holes, media, series
 from neuralpde.forms.progress import finish
 from neuralpde.solve.driver import solve
 from tests.solve.support import example
@@ -24,3 +25,13 @@ def test_a_problem_with_maps_meets_its_reference(reference):
 
 def test_fundamental_solutions_converge():
     assert holes.screened_holes(120)["u"] == pytest.approx(holes.screened_holes()["u"], abs=1e-3)
+
+
+def test_all_can_be_scored():
+    for name in set(PROBLEMS.values()) - SOLUTIONS.keys():
+        problem = example(name, *reference_overrides(name)).problem
+        assert problem.reference or all(part.exact is not None for each in problem.unknowns for part in each.parts)
+
+
+def test_the_series_of_the_long_wave_converges():
+    assert series.wave_multiscale(200)["u"] == pytest.approx(series.wave_multiscale(800)["u"], abs=1.0)

@@ -14,7 +14,19 @@ from neuralpde.language.nodes import Leaf
 
 Operation = Callable[[Lookup, list[Any]], Any]
 
-_ELEMENTWISE = (sympy.Abs, sympy.Max, sympy.Min, sympy.exp, sympy.log, sympy.sign, sympy.Rel, sympy.And, sympy.Or)
+_ELEMENTWISE = (
+    sympy.Abs,
+    sympy.Max,
+    sympy.Min,
+    sympy.exp,
+    sympy.log,
+    sympy.sin,
+    sympy.cos,
+    sympy.sign,
+    sympy.Rel,
+    sympy.And,
+    sympy.Or,
+)
 _MOST_FACTORS = 6
 
 
