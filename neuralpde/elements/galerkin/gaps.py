@@ -1,22 +1,37 @@
 """Find the long, thin gaps in a region. An element has one polynomial, so one that spans a gap would join its sides."""
 
-from typing import cast
+from typing import NamedTuple, cast
 
 import numpy as np
+from jaxtyping import Float, Int
 
 from neuralpde.arrays import Array
 from neuralpde.elements.galerkin.statement import Statement, whole_boundary
+from neuralpde.geometry.designs import design
 from neuralpde.geometry.patchwork import Patchwork
-from neuralpde.geometry.place import scatter
+from neuralpde.geometry.proposals import Proposal, Proposer
+from neuralpde.geometry.rules import join
 
 # Gaps are looked for from this many points of the boundary. One that is found is traced with the second number.
 _SEARCH_POINTS, _TRACE_POINTS = 2048, 65536
+# However short a piece of the boundary is, it gets this many points, or its share of the second number.
+_ON_EACH_PIECE, _ON_ALL_PIECES = 64, 16384
+# A piece that lies mostly outside the region is tried at most this many times as often as the whole boundary.
+_MOST_TRIES = 16
 # The widths that are tried, as halvings of the domain's size, and the bisections that follow.
 _HALVINGS, _BISECTIONS = (3, 30), 4
-# A gap counts if it is this many times as long as wide, and has this share of the points. An element that spans a
-# small hole or the tip of a notch joins only what is joined nearby, and ordinary refinement deals with that.
-_ASPECT, _LEAST_SHARE = 8.0, 1 / 256
+# A gap counts if it is this many times as long as wide, and has this share of the boundary or of one piece. An element
+# that spans a small hole or the tip of a notch joins only what is joined nearby, and refinement deals with that.
+_ASPECT, _SHARE_OF_BOUNDARY, _SHARE_OF_PIECE = 8.0, 1 / 256, 1 / 32
 _MOST_ELEMENTS = 3000
+
+
+class _Walls(NamedTuple):
+    """Points on the walls of gaps, the widest element that cannot span each, and about how many each piece needs."""
+
+    points: Float[Array, "points columns"]
+    widths: Float[Array, " points"]
+    elements: Float[Array, " pieces"]
 
 
 def thin_gaps(statement: Statement, slack: float) -> tuple[Array, Array] | None:
@@ -26,26 +41,36 @@ def thin_gaps(statement: Statement, slack: float) -> tuple[Array, Array] | None:
     """
     domain = statement.problem.domain
     boundary, area = whole_boundary(statement.problem)
-    if not any(patch.surface for patch in boundary.patches):
+    pieces = [each for patch in boundary.patches if patch.surface for each in Proposer(domain).proposals(patch, None)]
+    if not pieces:
         return domain.lower[None][:0], domain.upper[None][:0]
-    points, widths, elements = _walls_of_gaps(statement, boundary, area, _SEARCH_POINTS)
-    if elements > _MOST_ELEMENTS:
+    areas = np.exp([piece.log_size for piece in pieces]) / (statement.duration or 1.0)
+    shares, fewest = np.minimum(areas / area, _MOST_TRIES), min(_ON_EACH_PIECE, _ON_ALL_PIECES / len(pieces))
+
+    def searched(counts: Array) -> _Walls:
+        return _walls_of_gaps(statement, pieces, np.ceil(np.maximum(counts, fewest)).astype(int), areas, area)
+
+    walls = searched(_SEARCH_POINTS * shares)
+    if (elements := walls.elements.sum()) > _MOST_ELEMENTS:
         return None
-    if len(points):
-        points, widths, _ = _walls_of_gaps(statement, boundary, area, _TRACE_POINTS)
-    is_space, half = np.isin(np.arange(len(domain.axes)), statement.space), widths[:, None] / slack / 2
-    return np.where(is_space, points - half, domain.lower), np.where(is_space, points + half, domain.upper)
+    if elements:
+        walls = searched(_TRACE_POINTS * np.maximum(shares, walls.elements / _MOST_ELEMENTS))
+    is_space, half = np.isin(np.arange(len(domain.axes)), statement.space), walls.widths[:, None] / slack / 2
+    return np.where(is_space, walls.points - half, domain.lower), np.where(is_space, walls.points + half, domain.upper)
 
 
-def _walls_of_gaps(statement: Statement, boundary: Patchwork, area: float, count: int) -> tuple[Array, Array, float]:
-    """Return points on the walls of gaps, the widest element that cannot span each, and about how many that makes."""
+def _walls_of_gaps(
+    statement: Statement, pieces: list[Proposal], tries: Int[Array, " pieces"], areas: Array, whole_area: float
+) -> _Walls:
     domain, solid = statement.problem.domain, cast(Patchwork, statement.problem.inside).solid
-    points, normals, _ = scatter(boundary, count)
-    each_area = area / len(points)
+    uniform = design("uniform", np.random.default_rng(0))
+    drawn = [piece.attempt(int(count), uniform) for piece, count in zip(pieces, tries, strict=True)]
+    counts = np.array([len(each.weights) for each in drawn])
+    (points, normals, _), owners = join(drawn, len(domain.axes)), np.repeat(np.arange(len(pieces)), counts)
     dimension, longest = len(statement.space), np.max((domain.upper - domain.lower)[list(statement.space)])
     # A flat face along the axes is a break, which no element spans.
     slanted = np.count_nonzero(normals, axis=1) > 1
-    points, normals = points[slanted], normals[slanted]
+    points, normals, owners = points[slanted], normals[slanted], owners[slanted]
 
     def reach_across(distances: Array) -> Array:
         beyond = points + distances[:, None] * normals
@@ -55,7 +80,8 @@ def _walls_of_gaps(statement: Statement, boundary: Patchwork, area: float, count
     for distance in longest * 0.5 ** np.arange(*_HALVINGS):
         across[reach_across(np.full(len(points), distance))] = distance
     is_met = np.isfinite(across)
-    points, normals, within = points[is_met], normals[is_met], (across := across[is_met]) / 2
+    points, normals, owners, across = (each[is_met] for each in (points, normals, owners, across))
+    within = across / 2
     for step in within * 0.5 ** np.arange(1, _BISECTIONS + 1)[:, None]:
         within = within + step * ~reach_across(within + step)
     # Many small holes have as much wall as one long gap, but only a gap goes on sideways.
@@ -64,9 +90,18 @@ def _walls_of_gaps(statement: Statement, boundary: Patchwork, area: float, count
         aside = np.zeros(points.shape)
         aside[:, list(statement.space)] = within[:, None] * tangents
         goes_on &= ~(solid.holds(middles + aside) & solid.holds(middles - aside))
-    _, group, members = np.unique(across[goes_on], return_inverse=True, return_counts=True)
-    length = members[group] * each_area / 2 / longest ** (dimension - 2)
-    is_long = (length > _ASPECT * across[goes_on] / 2) & (members[group] > _LEAST_SHARE * count)
-    thin = np.flatnonzero(goes_on)[is_long]
+    points, normals, owners, across, within = (each[goes_on] for each in (points, normals, owners, across, within))
+    each_area = (areas / tries)[owners]
+    as_wide = _totals(across, each_area)
+    is_long = as_wide / 2 / longest ** (dimension - 2) > _ASPECT * across / 2
+    on_own_piece = _totals(np.column_stack([across, owners]), 1 / counts[owners])
+    thin = is_long & ((as_wide > _SHARE_OF_BOUNDARY * whole_area) | (on_own_piece > _SHARE_OF_PIECE))
     widths = within[thin] / np.abs(normals[thin]).sum(axis=1)
-    return points[thin], widths, float(each_area * np.sum(widths ** (1.0 - dimension)))
+    elements = np.bincount(owners[thin], each_area[thin] * widths ** (1.0 - dimension), len(pieces))
+    return _Walls(points[thin], widths, elements)
+
+
+def _totals(keys: Array, values: Array) -> Array:
+    """Return, for each row, the sum of the values of all rows with its key."""
+    groups = np.unique(keys, axis=0, return_inverse=True)[1].ravel()
+    return np.bincount(groups, values)[groups]
