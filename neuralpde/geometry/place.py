@@ -30,12 +30,14 @@ class Where:
 
     `planes` lists, by column, the constants that the test compares a variable with. Cuts there are exact.
     `shape_on` gives the test as a shape, on the flat set with some columns pinned. Without one it is sampled.
+    `landmarks` lists, by column, values that lie within its small islands. Samples include them.
     """
 
     holds: Callable[[Array], Array]
     columns: Sequence[int]
     planes: Mapping[int, Sequence[float]] = field(default_factory=dict)
     shape_on: Callable[[Mapping[int, float]], Shape | None] = lambda pinned: None
+    landmarks: Mapping[int, Sequence[float]] = field(default_factory=dict)
 
 
 class Place(Protocol):

@@ -120,7 +120,8 @@ class WhereScanner:
                 low, high = low + margin, high - margin
             own = low + (high - low) * steps
             own[-1] = high
-            islands = [value for value in self._islands.get(column, ()) if low < value < high]
+            known = [*self.where.landmarks.get(column, ()), *self._islands.get(column, ())]
+            islands = [value for value in known if low < value < high]
             samples.append(np.sort(np.append(own, islands)) if islands else own)
         return samples
 

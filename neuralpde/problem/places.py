@@ -15,6 +15,7 @@ from neuralpde.errors import InputError, Source
 from neuralpde.geometry.algebra import EVERYTHING, Shape
 from neuralpde.geometry.domain import Domain
 from neuralpde.geometry.inequalities import passing
+from neuralpde.geometry.islands import islands_of
 from neuralpde.geometry.place import Place, Where
 from neuralpde.geometry.polyhedron import Polyhedron
 from neuralpde.geometry.region import Region
@@ -27,6 +28,8 @@ from neuralpde.problem.declarations import Declarations, as_float, known
 from neuralpde.problem.shapes import shape_of
 
 _WHOLE = ("region", "domain")
+# Cuts frame the islands of a test that are under this share of the domain. Facets are searched more coarsely.
+_TINY, _TINY_ON_FACETS = 1 / 32, 1 / 4
 
 
 @dataclass(frozen=True)
@@ -129,18 +132,24 @@ class Places:
     def where(self, test: sympy.Basic) -> Where | None:
         if test == sympy.true:
             return None
-        planes: dict[int, list[float]] = {}
-        for column, value in filter(None, (plane_of(level_of(each)) for each in test.atoms(sympy.Rel))):
-            planes[column] = sorted({*planes.get(column, ()), value})
-        return Where(partial(at_points, test), tuple(sorted(self.scope.columns_read(test))), planes)
+        levels = [level_of(each) for each in sorted(test.atoms(sympy.Rel), key=sympy.default_sort_key)]
+        curved = (level for level in levels if not plane_of(level))
+        middles, planes = islands_of(curved, self.domain, _TINY_ON_FACETS if self._has_mesh else _TINY)
+        for column, value in filter(None, map(plane_of, levels)):
+            planes.setdefault(column, []).append(value)
+        planes = {column: sorted(set(values)) for column, values in planes.items() if values}
+        return Where(partial(at_points, test), tuple(sorted(self.scope.columns_read(test))), planes, landmarks=middles)
+
+    @property
+    def _has_mesh(self) -> bool:
+        return any(isinstance(part, Polyhedron) for part in self.solid.primitives())
 
     def _shape_of(self, test: sympy.Basic, pinned: Mapping[int, float]) -> Shape | None:
         """Return a curved test as a shape, whose interval bounds miss no small island, or None if it cannot be one."""
         test = calculus.move(test, {column: algebra.number(value) for column, value in pinned.items()})
         is_flat = all(plane_of(level_of(each)) for each in test.atoms(sympy.Rel))
         is_unbounded = any(axis.spread or axis.stretch for axis in self.domain.axes)
-        has_mesh = any(isinstance(part, Polyhedron) for part in self.solid.primitives())
-        if is_flat or is_unbounded or has_mesh or nodes.leaves(test, nodes.Table):
+        if is_flat or is_unbounded or self._has_mesh or nodes.leaves(test, nodes.Table):
             return None
         try:
             return passing(test, self.domain.lower, self.domain.upper)
@@ -148,9 +157,10 @@ class Places:
             return None
 
     def place(self, site: Site, is_measured: bool = False) -> Place:
-        """Return a site's place. One that `is_measured`, by an integral, needs all of its parts, however small."""
+        """Return a site's place. A wall, or one that `is_measured` by an integral, needs its thinnest parts too."""
         where = self.where(site.test)
-        if where and is_measured:
+        is_wall = site.name != "region" or not site.pinned.keys().isdisjoint(self.domain.space)
+        if where and (is_measured or (is_wall and set(where.columns) <= set(self.domain.space))):
             where = replace(where, shape_on=partial(self._shape_of, site.test))
         if site.pinned:
             return self.region.slice(dict(site.pinned), where)
