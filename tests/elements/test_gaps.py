@@ -6,15 +6,19 @@ import pytest
 from neuralpde.elements.galerkin.gaps import thin_gaps
 from neuralpde.elements.galerkin.statement import read_statement
 from neuralpde.forms.scales import find_scales
-from tests.elements.parts import SQUARE, described
+from tests.elements.parts import CUBE, SQUARE, described
 
 
 def gaps_of(vertices, region):
-    problem = described(f"""{SQUARE}
+    return gaps_in(f"""{SQUARE}
 shapes: {{outline: {{polygon: {vertices}}}}}
 region: {region}
 equations: [u_t = laplace(u)]
-conditions: [u = x on t = 0, dn(u) = 0 on boundary]""").problem
+conditions: [u = x on t = 0, dn(u) = 0 on boundary]""")
+
+
+def gaps_in(text):
+    problem = described(text).problem
     return thin_gaps(read_statement(problem, find_scales(problem)), 1.0)
 
 
@@ -44,3 +48,18 @@ def test_a_short_crack_is_lined_with_boxes_that_cannot_span_it(vertices, region,
 
 def test_a_short_crack_that_needs_too_many_elements_is_reported():
     assert gaps_of(slit(1e-7), "domain - outline") is None
+
+
+def test_the_cusp_of_an_aerofoil_is_left_to_refinement():
+    circle = 1.1 * np.exp(2j * np.pi * np.arange(100) / 100) - 0.1
+    outline = 0.08 * np.exp(0.2j) * (circle + 1 / circle) + 0.5 + 0.5j
+    assert not len(gaps_of(np.column_stack([outline.real, outline.imag]).tolist(), "domain - outline")[0])
+
+
+def test_a_small_crack_inside_a_block_is_reported():
+    text = f"""{CUBE}
+shapes: {{slit: {{polygon: {{of: [x, y], vertices: {slit(3e-5)}}}}}, layer: {{box: {{z: [0.4, 0.41]}}}}}}
+region: domain - (slit & layer)
+equations: [laplace(u) = 0]
+conditions: [u = x on boundary]"""
+    assert gaps_in(text) is None

@@ -11,6 +11,7 @@ from neuralpde.geometry.designs import design
 from neuralpde.geometry.patchwork import Patchwork
 from neuralpde.geometry.proposals import Proposal, Proposer
 from neuralpde.geometry.rules import join
+from neuralpde.geometry.surfaces import slanted_surfaces
 
 # Gaps are looked for from this many points of the boundary. One that is found is traced with the second number.
 _SEARCH_POINTS, _TRACE_POINTS = 2048, 65536
@@ -20,10 +21,17 @@ _ON_EACH_PIECE, _ON_ALL_PIECES = 64, 16384
 _MOST_TRIES = 16
 # The widths that are tried, as halvings of the domain's size, and the bisections that follow.
 _HALVINGS, _BISECTIONS = (3, 30), 4
-# A gap counts if it is this many times as long as wide, and has this share of the boundary or of one piece. An element
-# that spans a small hole or the tip of a notch joins only what is joined nearby, and refinement deals with that.
-_ASPECT, _SHARE_OF_BOUNDARY, _SHARE_OF_PIECE = 8.0, 1 / 256, 1 / 32
+# A gap counts if it is this many times as long as wide, and has this share of the boundary, or of its own shape's gaps.
+# An element that spans a small hole or the tip of a notch joins only what is joined nearby, and refinement mends that.
+_ASPECT, _SHARE_OF_BOUNDARY, _SHARE_OF_SHAPE = 8.0, 1 / 256, 1 / 16
 _MOST_ELEMENTS = 3000
+
+
+class _Piece(NamedTuple):
+    """A smooth piece of the boundary, and the number of the shape that it belongs to."""
+
+    proposal: Proposal
+    shape: int
 
 
 class _Walls(NamedTuple):
@@ -41,10 +49,10 @@ def thin_gaps(statement: Statement, slack: float) -> tuple[Array, Array] | None:
     """
     domain = statement.problem.domain
     boundary, area = whole_boundary(statement.problem)
-    pieces = [each for patch in boundary.patches if patch.surface for each in Proposer(domain).proposals(patch, None)]
+    pieces = _pieces_of(boundary)
     if not pieces:
         return domain.lower[None][:0], domain.upper[None][:0]
-    areas = np.exp([piece.log_size for piece in pieces]) / (statement.duration or 1.0)
+    areas = np.exp([piece.proposal.log_size for piece in pieces]) / (statement.duration or 1.0)
     shares, fewest = np.minimum(areas / area, _MOST_TRIES), min(_ON_EACH_PIECE, _ON_ALL_PIECES / len(pieces))
 
     def searched(counts: Array) -> _Walls:
@@ -59,13 +67,20 @@ def thin_gaps(statement: Statement, slack: float) -> tuple[Array, Array] | None:
     return np.where(is_space, walls.points - half, domain.lower), np.where(is_space, walls.points + half, domain.upper)
 
 
+def _pieces_of(boundary: Patchwork) -> list[_Piece]:
+    shapes, proposer = enumerate(dict.fromkeys(boundary.solid.primitives())), Proposer(boundary.domain)
+    owners = {surface: number for number, shape in shapes for surface in slanted_surfaces(shape)}
+    curved = [(patch, owners[patch.surface]) for patch in boundary.patches if patch.surface]
+    return [_Piece(proposal, owner) for patch, owner in curved for proposal in proposer.proposals(patch, None)]
+
+
 def _walls_of_gaps(
-    statement: Statement, pieces: list[Proposal], tries: Int[Array, " pieces"], areas: Array, whole_area: float
+    statement: Statement, pieces: list[_Piece], tries: Int[Array, " pieces"], areas: Array, whole_area: float
 ) -> _Walls:
     domain, solid = statement.problem.domain, cast(Patchwork, statement.problem.inside).solid
     uniform = design("uniform", np.random.default_rng(0))
-    drawn = [piece.attempt(int(count), uniform) for piece, count in zip(pieces, tries, strict=True)]
-    counts = np.array([len(each.weights) for each in drawn])
+    drawn = [piece.proposal.attempt(int(count), uniform) for piece, count in zip(pieces, tries, strict=True)]
+    counts = [len(each.weights) for each in drawn]
     (points, normals, _), owners = join(drawn, len(domain.axes)), np.repeat(np.arange(len(pieces)), counts)
     dimension, longest = len(statement.space), np.max((domain.upper - domain.lower)[list(statement.space)])
     # A flat face along the axes is a break, which no element spans.
@@ -85,20 +100,24 @@ def _walls_of_gaps(
     for step in within * 0.5 ** np.arange(1, _BISECTIONS + 1)[:, None]:
         within = within + step * ~reach_across(within + step)
     # Many small holes have as much wall as one long gap, but only a gap goes on sideways.
-    middles, goes_on = points + within[:, None] / 2 * normals, np.ones(len(points), bool)
-    for tangents in np.linalg.svd(normals[:, None, list(statement.space)])[2].swapaxes(0, 1)[1:]:
-        aside = np.zeros(points.shape)
-        aside[:, list(statement.space)] = within[:, None] * tangents
-        goes_on &= ~(solid.holds(middles + aside) & solid.holds(middles - aside))
-    points, normals, owners, across, within = (each[goes_on] for each in (points, normals, owners, across, within))
-    each_area = (areas / tries)[owners]
+    middles, steps = points + within[:, None] / 2 * normals, within[None, :, None] * _tangents(normals, statement.space)
+    goes_on = ~np.any([solid.holds(middles + step) & solid.holds(middles - step) for step in steps], axis=0)
+    is_wide_open = ~np.any([solid.holds(middles + _ASPECT * step) for step in (*steps, *-steps)], axis=0)
+    each_area = (areas / tries)[owners] * goes_on
     as_wide = _totals(across, each_area)
-    is_long = as_wide / 2 / longest ** (dimension - 2) > _ASPECT * across / 2
-    on_own_piece = _totals(np.column_stack([across, owners]), 1 / counts[owners])
-    thin = is_long & ((as_wide > _SHARE_OF_BOUNDARY * whole_area) | (on_own_piece > _SHARE_OF_PIECE))
+    is_long = is_wide_open | (as_wide / 2 / longest ** (dimension - 2) > _ASPECT * across / 2)
+    shapes = np.take([piece.shape for piece in pieces], owners)
+    marks_shape = _totals(np.column_stack([across, shapes]), each_area) > _SHARE_OF_SHAPE * _totals(shapes, each_area)
+    thin = goes_on & is_long & (marks_shape | (as_wide > _SHARE_OF_BOUNDARY * whole_area))
     widths = within[thin] / np.abs(normals[thin]).sum(axis=1)
     elements = np.bincount(owners[thin], each_area[thin] * widths ** (1.0 - dimension), len(pieces))
     return _Walls(points[thin], widths, elements)
+
+
+def _tangents(normals: Array, space: tuple[int, ...]) -> Float[Array, "directions points columns"]:
+    tangents = np.zeros((len(space) - 1, *normals.shape))
+    tangents[..., list(space)] = np.linalg.svd(normals[:, None, list(space)])[2].swapaxes(0, 1)[1:]
+    return tangents
 
 
 def _totals(keys: Array, values: Array) -> Array:
