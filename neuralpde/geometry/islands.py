@@ -38,7 +38,7 @@ class Islands(NamedTuple):
 def islands_of(levels: Iterable[sympy.Expr], domain: Domain, framed_below: float) -> Islands:
     """Find the small closed surfaces on which some level is zero, and frame those under a share of the domain."""
     lower, upper = (tuple(map(float, corner)) for corner in (domain.lower, domain.upper))
-    middles, frames, framed = defaultdict(list), defaultdict(list), 0
+    middles, frames, framed = defaultdict[int, list[float]](list), defaultdict[int, list[float]](list), 0
     for level in levels:
         shape = of_level(level, lower, upper)
         if _can_be_bounded(shape, domain):

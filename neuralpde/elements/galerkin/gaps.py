@@ -17,8 +17,8 @@ from neuralpde.geometry.surfaces import slanted_surfaces
 _SEARCH_POINTS, _TRACE_POINTS = 2048, 65536
 # However short a piece of the boundary is, it gets this many points, or its share of the second number.
 _ON_EACH_PIECE, _ON_ALL_PIECES = 64, 16384
-# A piece that lies mostly outside the region is tried at most this many times as often as the whole boundary.
-_MOST_TRIES = 16
+# A piece may lie mostly off the boundary. Its share on it is found from these many tries, and more make up for it.
+_TRIALS, _MOST_TRIES = (64, 4096), 2**19
 # The widths that are tried, as halvings of the domain's size, and the bisections that follow.
 _HALVINGS, _BISECTIONS = (3, 30), 4
 # A gap counts if it is this many times as long as wide, and has this share of the boundary, or of its own shape's gaps.
@@ -53,10 +53,12 @@ def thin_gaps(statement: Statement, slack: float) -> tuple[Array, Array] | None:
     if not pieces:
         return domain.lower[None][:0], domain.upper[None][:0]
     areas = np.exp([piece.proposal.log_size for piece in pieces]) / (statement.duration or 1.0)
-    shares, fewest = np.minimum(areas / area, _MOST_TRIES), min(_ON_EACH_PIECE, _ON_ALL_PIECES / len(pieces))
+    exposed = np.array([_exposed_share(piece.proposal) for piece in pieces])
+    shares, fewest = areas * exposed / area, min(_ON_EACH_PIECE, _ON_ALL_PIECES / len(pieces))
 
     def searched(counts: Array) -> _Walls:
-        return _walls_of_gaps(statement, pieces, np.ceil(np.maximum(counts, fewest)).astype(int), areas, area)
+        tries = np.minimum(np.maximum(counts, fewest) / exposed, _MOST_TRIES)
+        return _walls_of_gaps(statement, pieces, np.ceil(tries).astype(int), areas, area)
 
     walls = searched(_SEARCH_POINTS * shares)
     if (elements := walls.elements.sum()) > _MOST_ELEMENTS:
@@ -69,9 +71,17 @@ def thin_gaps(statement: Statement, slack: float) -> tuple[Array, Array] | None:
 
 def _pieces_of(boundary: Patchwork) -> list[_Piece]:
     shapes, proposer = enumerate(dict.fromkeys(boundary.solid.primitives())), Proposer(boundary.domain)
-    owners = {surface: number for number, shape in shapes for surface in slanted_surfaces(shape)}
+    owners: dict[object, int] = {surface: number for number, shape in shapes for surface in slanted_surfaces(shape)}
     curved = [(patch, owners[patch.surface]) for patch in boundary.patches if patch.surface]
     return [_Piece(proposal, owner) for patch, owner in curved for proposal in proposer.proposals(patch, None)]
+
+
+def _exposed_share(proposal: Proposal) -> float:
+    for count in _TRIALS:
+        kept = len(proposal.attempt(count, design("uniform", np.random.default_rng(0))).weights)
+        if kept > count / 8:
+            break
+    return max(kept, 1) / count
 
 
 def _walls_of_gaps(
