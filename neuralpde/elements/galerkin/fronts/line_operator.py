@@ -75,7 +75,7 @@ class LineOperator:
         ]
         self._points = mesh.points_at(mesh.reference * (1 - _INSET))
         self._floors_at_ends = [(End(each, side), floor) for each, floor in floors.items() for side in (0, 1)]
-        self._floors = [(Jet(each), floor) for each, floor in floors.items()]
+        self._floors: list[tuple[Jet | End, float]] = [(Jet(each), floor) for each, floor in floors.items()]
         self._floors += self._floors_at_ends * any(nodes.leaves(each.rest, End) for each in form.balances.values())
         self._stiffness = mesh.derivative.T * mesh.reference_weights
         read = nodes.leaves(sympy.Tuple(*(each.residual for each in form.closures)), End)
