@@ -1,6 +1,6 @@
 """One explicit step of the fluxes that hold a slope, by central differences across each face.
 
-Within its limit on the length the step is monotone, so a front neither ripples nor turns negative.
+Within its limit on the length, a step of plain diffusion is monotone, so a front neither ripples nor turns negative.
 """
 
 from dataclasses import dataclass
