@@ -9,7 +9,7 @@ from neuralpde.forms.progress import Progress
 from neuralpde.forms.scales import Scales
 from neuralpde.forms.solution import Solution
 from neuralpde.networks.devices import prepare_jax
-from neuralpde.networks.dimensions.candidates import long_vectors
+from neuralpde.networks.dimensions.candidates import long_vectors, suits_polynomial
 from neuralpde.networks.dimensions.densities import find_densities
 from neuralpde.networks.dimensions.importance_sampling import with_importance_sampling
 from neuralpde.networks.dimensions.search import Search
@@ -17,7 +17,7 @@ from neuralpde.networks.initial import borrowed_field
 from neuralpde.networks.loop import Trained, train_network
 from neuralpde.networks.models.exponential import ExponentialField
 from neuralpde.problem.model import Problem
-from neuralpde.problem.settings import SEARCHED, Settings
+from neuralpde.problem.settings import SEARCHED, Network, Settings
 from neuralpde.timing import Stopwatch
 
 
@@ -35,10 +35,14 @@ def train(
     The search starts no network that could not train within the limit of `clock`. See `train_network` for the rest.
     """
     prepare_jax()
-    on_network = partial(_train, settings, resume, should_stop, clock or Stopwatch())
     # A run goes on in the form in which it began.
     is_plain = "densities" not in resume if resume else start and not isinstance(start.field, ExponentialField)
-    if not is_plain and (densities := find_densities(problem)):
+    densities = None if is_plain else find_densities(problem)
+    if densities and not settings.network and not long_vectors(problem) and suits_polynomial(problem):
+        # A logarithm grows without end, which a network of bounded neurons follows badly.
+        settings = settings.model_copy(update={"network": Network(kind="polynomial")})
+    on_network = partial(_train, settings, resume, should_stop, clock or Stopwatch())
+    if densities:
         return (yield from densities.train(None if resume else start, on_network))
     return (yield from on_network(problem, scales, start))
 

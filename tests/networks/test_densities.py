@@ -73,6 +73,19 @@ def test_a_steady_density_is_normalised_reloads_and_has_an_error_bar_that_holds(
     assert estimate_of(replace(solution, problem=config_from({"pde": narrow}).problem), narrow).unknowns["p"] > 0.03
 
 
+def test_a_steady_density_of_two_unbounded_variables_gets_a_polynomial():
+    pde = {
+        "domain": {"x": {"normal": {"mean": 0}}, "v": {"normal": {"mean": 0}}},
+        "unknowns": ["p"],
+        "equations": ["diff((x^3 - x + v/2)*p, x) + diff((v + x/2)*p, v) + p_xx + p_vv = 0"],
+        "conditions": ["integral(p on region) = 1"],
+        "outputs": {"ratio": "p(1, 0)/p(0, 0)", "mass": "integral(p on region)"},
+    }
+    found = estimate_of(finish(steps_of(pde, sampler={"interior": 400})).solution, pde)
+    assert found.unknowns["p"] < 1e-3
+    assert [each.value for each in found.outputs.values()] == pytest.approx([np.exp(0.25), 1], rel=1e-3)
+
+
 def test_a_carried_density_is_found_and_resuming_gives_the_same_bits(tmp_path):
     blocks = {"network": SMALL, "sampler": {"interior": 200, "boundary": 100}}
     steps = steps_of(CARRIED, **blocks)

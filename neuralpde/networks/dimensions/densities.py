@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 import sympy
+from jaxtyping import Float
 
 from neuralpde.arrays import Array
 from neuralpde.forms.field import Layout
@@ -31,7 +32,7 @@ from neuralpde.networks.dimensions.formulas import Formula
 from neuralpde.networks.dimensions.importance_sampling import with_points_around
 from neuralpde.networks.dimensions.particles import Particles
 from neuralpde.networks.loop import Trained
-from neuralpde.networks.models.exponential import ExponentialField, exponentials
+from neuralpde.networks.models.exponential import ExponentialField, exponentials, scores
 from neuralpde.problem.ansatz import substituted
 from neuralpde.problem.model import Problem, Term
 
@@ -41,6 +42,8 @@ Training = Generator[Progress, None, Trained]
 _MULTIPLE = 3.0
 # The points on which a start is tested, and the first guess of a steady density is fitted.
 _GUESS_POINTS = 8192
+# The core reaches this many times as far as the furthest particle, a little beyond the points of training.
+_CORE = 1.8
 # The most nodes of the normalising integral.
 _NODES = 600_000
 # A solution that is only reported on the way gets this many, from a bell this much wider than the particles.
@@ -54,6 +57,15 @@ class Normalisation(NamedTuple):
     target: float
     vanish: tuple[Place, ...]
     particles: Cloud
+
+    @property
+    def core(self) -> Float[Array, "2 columns"] | None:
+        """The ellipsoid in which a density with no walls is taken to lie."""
+        if not any(axis.spread for axis in self.integral.place.domain.axes):
+            return None
+        mean, spread = self.particles.mean(axis=0), self.particles.std(axis=0)
+        furthest = np.linalg.norm((self.particles - mean[None]) / spread[None], axis=1).max()
+        return np.array([mean, _CORE * furthest * spread])
 
 
 @dataclass(frozen=True)
@@ -112,6 +124,7 @@ class Densities:
         field = ExponentialField(inner.field, self.components)
         if self.normalisation:
             # The level is free, so it is first brought to where nothing overflows.
+            field = replace(field, core=self.normalisation.core)
             top = float(inner.evaluate(Leaf(Jet(0)), self.normalisation.particles).max())
             mass = mass_of(replace(field, level=-top))
             field = replace(field, level=-top - (float(np.log(mass)) if 0 < mass < np.inf else 0.0))
@@ -125,21 +138,20 @@ def find_densities(problem: Problem) -> Densities | None:
     """
     if not needs_sampling(problem.domain) or problem.data or problem.constants:
         return None
-    if len(problem.components) == 1:
-        return _steady(problem)
     if any(leaves(term.residual, nodes.NONLOCAL) for term in problem.terms):
-        return None
+        return _steady(problem) if len(problem.components) == 1 else None
     inner, found = problem, []
     for component in range(len(problem.components)):
-        if changed := _carried(inner, component):
+        if changed := _in_logarithm(inner, component):
             inner = changed
             found.append(component)
     return Densities(problem, tuple(found), inner) if found else None
 
 
-def _carried(problem: Problem, component: int) -> Problem | None:
+def _in_logarithm(problem: Problem, component: int) -> Problem | None:
     """Return the problem in the logarithm of a component, if its equation and its conditions keep it positive."""
-    value, terms, is_carried, is_started = Leaf(Jet(component)), [], False, False
+    value, terms = Leaf(Jet(component)), []
+    is_carried = is_started = False
     for term in problem.terms:
         jets = leaves(term.residual, Jet)
         own = [jet for jet in jets if jet.component == component]
@@ -196,7 +208,9 @@ def _steady(problem: Problem) -> Densities | None:
     except NotADiffusion:
         return None
     # The logarithm and its residual grow fast in the tails, where they matter least.
-    emphasis = (1 + algebra.add(*(each**2 for each in particles.scores)) / len(domain.axes)) ** -2
+    emphasis = (
+        1 + algebra.add(*(each**2 for each in scores(particles.mean, particles.spread))) / len(domain.axes)
+    ) ** -2
     terms = [replace(term, residual=_divided(term.residual, 0), emphasis=emphasis) for term in local]
     kept = tuple(term for term, own in zip(terms, local, strict=True) if order_of(own.residual))
     vanish = tuple(term.place for term in local if not order_of(term.residual))

@@ -28,6 +28,8 @@ _ROUNDING = 1e-12
 _FASTEST_DECAY = 2.0
 # Each degree costs this much more, so that lower ones come first. Terms that cost more than the most are left out.
 _COST_OF_A_DEGREE, _MOST_COST = 0.1, 25.0
+# Above this total degree, polynomials of an unbounded variable follow solutions that grow too fast to count.
+_HIGHEST_TOTAL = 12
 
 
 @dataclass(frozen=True)
@@ -77,10 +79,11 @@ def likeliest_terms(problem: Problem, most: int, highest: int = HIGHEST_DEGREE) 
     return _cheapest(_costs(problem)[:, : highest + 1], couplings(problem), most)
 
 
-def lowest_terms(problem: Problem, most: int) -> Terms:
+def lowest_terms(problem: Problem, most: int) -> Int[Array, "terms columns"]:
     """Return the terms of the least total degree, whatever the formulas say. A degree in time counts for half."""
     rates = np.array([0.5 if axis.role == "time" else 1.0 for axis in problem.domain.axes])
-    return _cheapest(np.outer(rates, np.arange(HIGHEST_DEGREE + 1)), np.ones((len(rates),) * 2, bool), most)
+    degrees = _cheapest(np.outer(rates, np.arange(HIGHEST_DEGREE + 1)), np.ones((len(rates),) * 2, bool), most).degrees
+    return degrees[degrees @ rates <= _HIGHEST_TOTAL]
 
 
 def _cheapest(costs: Float[Array, "columns degrees"], coupled: Bool[Array, "columns columns"], most: int) -> Terms:

@@ -43,6 +43,8 @@ _ROUGHEST = 0.25
 _RIDGE = 1e-12
 # Where a change of the scaled solution can be this many times its residual, the problem may have other solutions.
 _MOST_GAIN = 1e4
+# At this share of the way out of its core, a density must be below this share of its peak. Else its tails were cut.
+_RIM, _NEGLIGIBLE = 0.83, 1e-5
 
 
 class NoEstimate(Exception):
@@ -80,8 +82,8 @@ class LinearisedError:
         self.directions = _solved(inner, settings, scales)
         for component, size in enumerate(np.where(self._is_density, 0.0, scales.sizes)):
             usual = size or rms(solution.evaluate(Leaf(Jet(component)), self.points))
-            gains = [rms(self._change(each, self.points, component)) / usual for each in self.directions.probes]
-            if not rms(np.array(gains)) < _MOST_GAIN:
+            changes = [rms(self._change(each, self.points, component)) for each in self.directions.probes]
+            if not rms(np.array(changes)) < _MOST_GAIN * usual:
                 raise NoEstimate
 
     def of_unknowns(self) -> dict[str, float]:
@@ -168,11 +170,16 @@ def _level_error(densities: Densities, solution: Solution) -> float:
     assert densities.normalisation and isinstance(solution.field, ExponentialField)
     (*_, vanish, particles), value = densities.normalisation, Leaf(Jet(0))
     mass, error = densities.mass(solution.field)
-    on_walls = [np.zeros(1)]
+    on_walls, top = [np.zeros(1)], solution.evaluate(value, particles).max()
+    if (core := solution.field.core) is not None:
+        offsets = particles - core[:1]
+        rim = core[:1] + _RIM * offsets / np.linalg.norm(offsets / core[1:], axis=1, keepdims=True)
+        if not solution.evaluate(value, rim).max() < _NEGLIGIBLE * top:
+            raise NoEstimate
     for place in vanish:
         points = np.vstack([scatter(place, _NORM_POINTS).coordinates, _on_faces(solution.problem, particles)])
         on_walls.append(solution.evaluate(value, points[place.locate(points)[0]]))
-    return abs(mass - 1) + error + float(np.concatenate(on_walls).max() / solution.evaluate(value, particles).max())
+    return abs(mass - 1) + error + float(np.concatenate(on_walls).max() / top)
 
 
 def _on_faces(problem: Problem, points: Cloud) -> Cloud:

@@ -13,8 +13,8 @@ from neuralpde.arrays import Array
 from neuralpde.forms.solution import Solution
 from neuralpde.geometry.place import scatter
 from neuralpde.language import algebra
-from neuralpde.language.nodes import Coordinate, Leaf
 from neuralpde.networks.dimensions.diffusion import Cloud, Coefficients, NotADiffusion, Operator
+from neuralpde.networks.models.exponential import scores
 from neuralpde.networks.models.flat import FlatField
 from neuralpde.problem.model import Problem, Term
 
@@ -50,12 +50,6 @@ class Particles:
         self.cloud = np.vstack(recorded[-_RECORDED:])
         self.mean, self.spread = self.cloud.mean(axis=0), self.cloud.std(axis=0)
 
-    @property
-    def scores(self) -> list[sympy.Expr]:
-        """Each column's distance from the cloud's mean, in its deviations."""
-        moments = enumerate(zip(self.mean.tolist(), self.spread.tolist(), strict=True))
-        return [(Leaf(Coordinate(column)) - mean) / spread for column, (mean, spread) in moments]
-
     def logarithm(self, points: Cloud, weights: Array) -> sympy.Expr:
         """Return the polynomial w whose exp(w) has the least current at these points. An equilibrium has none."""
         found, (_, columns) = self._at(points), points.shape
@@ -73,10 +67,10 @@ class Particles:
             )
             gram[np.ix_(own, own)] += design.T @ design
             moments[own] += design.T @ (slopes[:, column] * weights)
-        coefficients, scores = np.linalg.solve(gram, moments), self.scores
+        coefficients, standard = np.linalg.solve(gram, moments), scores(self.mean, self.spread)
         sizes = np.abs(coefficients) * np.sqrt(np.diag(gram))
         kept = np.flatnonzero(sizes > _NEGLIGIBLE * sizes.max())
-        terms = (sympy.Mul(*(scores[n] ** powers[k, n] for n in np.flatnonzero(powers[k]))) for k in kept)
+        terms = (sympy.Mul(*(standard[n] ** powers[k, n] for n in np.flatnonzero(powers[k]))) for k in kept)
         return algebra.add(*(float(size) * term for size, term in zip(coefficients[kept], terms, strict=True)))
 
     def _at(self, points: Cloud) -> Coefficients:

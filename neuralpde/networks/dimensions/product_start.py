@@ -68,7 +68,7 @@ def broad_polynomial(problem: Problem, settings: Settings, scales: Scales) -> Ne
     """Return an untrained polynomial with the lowest terms and the likeliest, in the order of their total degree."""
     assert settings.network and settings.network.width
     half = settings.network.width // 2
-    both = np.vstack([lowest_terms(problem, half).degrees, likeliest_terms(problem, half).degrees])
+    both = np.vstack([lowest_terms(problem, half), likeliest_terms(problem, half).degrees])
     return _with_terms(
         problem, settings, scales, list(dict.fromkeys(monomials(both[both.sum(axis=1).argsort(stable=True)])))
     )
