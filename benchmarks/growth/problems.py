@@ -104,13 +104,13 @@ pde:
 
 
 def traffic(span: int, folder: Path) -> str:
-    """A shock that goes round a ring road."""
+    """A shock and a fan that go round a ring road. Both are there from the start, so every span has them."""
     return f"""
 pde:
   domain: {{t: [0, {span}], x: [0, 2*pi]}}
   periodic: [x]
   equations: ["u_t + diff(u*(1 - u), x) = 0"]
-  conditions: ["u(0, x) = 0.35 + 0.3*sin(x)"]"""
+  conditions: ["u(0, x) = where(x < pi, 0.15, 0.55)"]"""
 
 
 def freezing(span: int, folder: Path) -> str:
