@@ -17,12 +17,14 @@ from neuralpde.geometry.metric import true_normals, volume_factor
 from neuralpde.geometry.patch import Cell, Patch
 from neuralpde.geometry.place import Breaks, Design, Points, Where
 from neuralpde.geometry.point_location import locate
+from neuralpde.geometry.polyhedron import Facets
 from neuralpde.geometry.probing import WhereScanner
 from neuralpde.geometry.proposals import Proposal, Proposer
 from neuralpde.geometry.quasi_monte_carlo import needs_sampling, sampled_rule
 from neuralpde.geometry.rules import join, select
 from neuralpde.geometry.sampling import allot, sample
 from neuralpde.geometry.scan import Resolution
+from neuralpde.geometry.surfaces import LevelSet
 
 FEW_COLUMNS = 5
 """Up to this many columns, a place can be searched with grids."""
@@ -58,7 +60,7 @@ class Patchwork:
     def _tested(self, patch: Patch) -> Patch:
         if self.where is None:
             return patch
-        if patch.surface is None and (shape := self.where.shape_on(patch.pinned)) is not None:
+        if not isinstance(patch.surface, Facets | LevelSet) and (shape := self.where.shape_on(patch.pinned)) is not None:
             return replace(patch, shape=patch.shape & shape)
         return replace(patch, test=WhereScanner(self.where, *patch.flatten(self.lower, self.upper)))
 
