@@ -60,7 +60,10 @@ class Patchwork:
     def _tested(self, patch: Patch) -> Patch:
         if self.where is None:
             return patch
-        if not isinstance(patch.surface, Facets | LevelSet) and (shape := self.where.shape_on(patch.pinned)) is not None:
+        if (
+            not isinstance(patch.surface, Facets | LevelSet)
+            and (shape := self.where.shape_on(patch.pinned)) is not None
+        ):
             return replace(patch, shape=patch.shape & shape)
         return replace(patch, test=WhereScanner(self.where, *patch.flatten(self.lower, self.upper)))
 

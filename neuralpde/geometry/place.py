@@ -29,7 +29,7 @@ class Where:
     """A test on whole points, which reads only `columns`.
 
     `planes` lists, by column, the constants that the test compares a variable with. Cuts there are exact.
-    `shape_on` gives the test as a shape, on the flat set with some columns pinned. Without one it is sampled.
+    `shape_on` gives the test as a shape, with some columns pinned. Without one it is sampled.
     `landmarks` lists, by column, values that lie within its small islands. Samples include them.
     """
 

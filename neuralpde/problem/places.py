@@ -5,7 +5,7 @@ import operator
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial, reduce
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import sympy
@@ -16,6 +16,7 @@ from neuralpde.geometry.algebra import EVERYTHING, Shape
 from neuralpde.geometry.domain import Domain
 from neuralpde.geometry.inequalities import passing
 from neuralpde.geometry.islands import islands_of
+from neuralpde.geometry.patchwork import Patchwork
 from neuralpde.geometry.place import Place, Where
 from neuralpde.geometry.polyhedron import Polyhedron
 from neuralpde.geometry.region import Region
@@ -26,6 +27,7 @@ from neuralpde.language.scope import ShapeName
 from neuralpde.language.syntax import Node
 from neuralpde.problem.declarations import Declarations, as_float, known
 from neuralpde.problem.shapes import shape_of
+from neuralpde.problem.ties import with_ties_settled
 
 _WHOLE = ("region", "domain")
 # Cuts frame the islands of a test that are under this share of the domain. Facets are searched more coarsely.
@@ -158,6 +160,9 @@ class Places:
 
     def place(self, site: Site, is_measured: bool = False) -> Place:
         """Return a site's place. A wall, or one that `is_measured` by an integral, needs its thinnest parts too."""
+        if site.name != "region" and not all(plane_of(level_of(each)) for each in site.test.atoms(sympy.Rel)):
+            walls = cast(Patchwork, self.place(replace(site, test=sympy.true)))
+            site = replace(site, test=with_ties_settled(site.test, walls))
         where = self.where(site.test)
         is_wall = site.name != "region" or not site.pinned.keys().isdisjoint(self.domain.space)
         if where and (is_measured or (is_wall and set(where.columns) <= set(self.domain.space))):

@@ -16,6 +16,12 @@ DISC, BALL = (
     }
     for names in ("xy", "xyz")
 )
+BORED = {
+    **CUBE,
+    "shapes": {"bore": {"ball": {"center": [0.5, 0.5], "radius": 0.2, "of": ["x", "y"]}}},
+    "region": "domain - bore",
+}
+FROM_BORE = "sqrt((x - 0.5)^2 + (y - 0.5)^2)"
 TETRAHEDRON = [(0, 0, 0), (1, 0, 0), (0, 1, 0), (0, 0, 1)]
 FACES = [(0, 2, 1), (0, 1, 3), (0, 3, 2), (1, 2, 3)]
 
@@ -43,6 +49,15 @@ CASES = {
         "part where (x - 0.6)^2 + (y - 0.8)^2 < 0.05^2 or (x + 0.28)^2 + (y - 0.96)^2 < 0.001^2",
         4 * (np.arcsin(0.025) + np.arcsin(0.0005)),
     ),
+    "a band across a circle": (
+        DISC,
+        "part where y > 0.9999 or abs(0.6*x + 0.8*y - 0.3) < 0.0005",
+        2 * (np.arccos(0.9999) + np.arcsin(0.3005) - np.arcsin(0.2995)),
+    ),
+    "a thin sector": (DISC, "part where y < -0.9999 or 1 < atan2(y, x) < 1.001", 2 * np.arccos(0.9999) + 0.001),
+    "a circle named by its own equation": (DISC, "boundary where x^2 + y^2 >= 1", 2 * PI),
+    "a bore named by its own equation": (BORED, f"boundary where {FROM_BORE} <= 0.2", 0.4 * PI),
+    "all but that bore": (BORED, f"boundary where {FROM_BORE} > 0.2", 6 - 0.08 * PI),
     "a spot on a sphere": (BALL, "part where (x - 0.48)^2 + (y - 0.6)^2 + (z - 0.64)^2 < 0.003^2", PI * 0.003**2),
     "a zone of a sphere": (BALL, "part where abs(z - 0.3137) < 1e-5", 2 * PI * 2e-5),
 }
@@ -50,8 +65,7 @@ CASES = {
 
 @pytest.mark.parametrize(("region", "place", "size"), CASES.values(), ids=CASES)
 def test_a_condition_holds_on_all_of_its_place(region, place, size):
-    # One rule of fixed order, which a spot on a sphere converges on slowly.
-    assert measure(place_of(region, place)) == pytest.approx(size, rel=5e-3)
+    assert measure(place_of(region, place)) == pytest.approx(size, rel=1e-3)
 
 
 def test_elements_end_around_a_tiny_spot_but_not_where_a_level_only_touches_zero():
