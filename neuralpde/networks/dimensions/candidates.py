@@ -26,7 +26,7 @@ _ROOM_SHARE = 0.95
 # Beyond this many components, each step is costly enough to try fewer and smaller networks.
 _LONG = 300
 # The points of a minibatch: of the kind of term that settles most weights, and of each other term.
-_BATCH = (1000, 400)
+_BATCH = (1000, 200)
 # Dense Gauss-Newton gets the same two kinds of point for each weight. The first has a surplus, and both have a least.
 _POINTS_PER_WEIGHT, _SURPLUS, _FEWEST_POINTS = (1.5, 0.5), 500, (1600, 700)
 # The budgets of steps. A search ends most networks sooner, when they stall.
@@ -63,7 +63,9 @@ class Reviews(NamedTuple):
 
 
 # Separate weights may sit on a plateau for long before they find their directions. Shared ones are few, and do not.
-_SEPARATE_REVIEWS, _REVIEWS, _COSTLY_REVIEWS = Reviews(20, 2, 4), Reviews(10, 3, 3), Reviews(5, 6, 2)
+_SEPARATE_REVIEWS, _REVIEWS = Reviews(20, 2, 4), Reviews(10, 3, 3)
+# Along a very long vector a step costs more than a review, so they come twice as often.
+_COSTLY_SEPARATE_REVIEWS, _COSTLY_REVIEWS = Reviews(10, 2, 9), Reviews(5, 6, 2)
 # With no hidden layers, one step solves a linear problem, or a nonlinear one from nearby.
 _ONE_STEP_REVIEWS, _NEWTON_REVIEWS = Reviews(1, 1, 1), Reviews(1, 3, 3)
 
@@ -216,8 +218,10 @@ class _Sizes:
         if not shape.layers:
             is_linear = all(form_of(term.residual).is_linear for term in self.problem.terms)
             reviews = _ONE_STEP_REVIEWS if is_linear or role == "refine" else _NEWTON_REVIEWS
+        elif self.length > _LONG:
+            reviews = _COSTLY_SEPARATE_REVIEWS if shape.separate else _COSTLY_REVIEWS
         else:
-            reviews = _SEPARATE_REVIEWS if shape.separate else _COSTLY_REVIEWS if self.length > _LONG else _REVIEWS
+            reviews = _SEPARATE_REVIEWS if shape.separate else _REVIEWS
         return Candidate(self.settings(settings, shape), _WORTHWHILE[role], reviews, role)
 
     def settings(self, settings: Settings, shape: Network) -> Settings:
