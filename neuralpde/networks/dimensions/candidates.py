@@ -26,7 +26,7 @@ _ROOM_SHARE = 0.95
 # Beyond this many components, each step is costly enough to try fewer and smaller networks.
 _LONG = 300
 # The points of a minibatch: of the kind of term that settles most weights, and of each other term.
-_BATCH = (1000, 200)
+_BATCH = (600, 600)
 # Dense Gauss-Newton gets the same two kinds of point for each weight. The first has a surplus, and both have a least.
 _POINTS_PER_WEIGHT, _SURPLUS, _FEWEST_POINTS = (1.5, 0.5), 500, (1600, 700)
 # The budgets of steps. A search ends most networks sooner, when they stall.
