@@ -25,9 +25,9 @@ _LINEAR, _CHEAP, _DENSE, _MOST = 6200, 2500, 2500, 10_000
 _ROOM_SHARE = 0.95
 # Beyond this many components, each step is costly enough to try fewer and smaller networks.
 _LONG = 300
-# The points of a minibatch: of the kind of term that settles most weights, and of each other term.
-_BATCH = (600, 600)
-# Dense Gauss-Newton gets the same two kinds of point for each weight. The first has a surplus, and both have a least.
+# The points of each term in a minibatch. With fewer inside, a network is slower to find its features.
+_BATCH = 600
+# Points for each weight: of the term that settles most weights, which gets a surplus, and of each other. And the least.
 _POINTS_PER_WEIGHT, _SURPLUS, _FEWEST_POINTS = (1.5, 0.5), 500, (1600, 700)
 # The budgets of steps. A search ends most networks sooner, when they stall.
 _LINEAR_STEPS, _DENSE_STEPS, _MINIBATCH_STEPS = 30, 400, 250
@@ -232,9 +232,9 @@ class _Sizes:
         if shape.layers and weights > _DENSE and not settings.optimizer:
             # Each step draws one new batch.
             stage = Optimizer(kind="minibatch", steps=_MINIBATCH_STEPS)
-            many, few = _BATCH
+            many = few = _BATCH
         fix = "Give it fewer 'features', or no 'pairs'." if shape.kind == "pooled" else "Give it a smaller width."
-        needs = footprint(sum(_BATCH), weights) + (many + few) * self.length
+        needs = footprint(2 * _BATCH, weights) + (many + few) * self.length
         memory.require(needs, f"a {shape.kind} network of {weights:,} weights", fix)
         interior, boundary = (few, many) if self.steady else (many, few)
         # The residual sampler tries dozens of points for each that it keeps, which along a very long vector is slow.
