@@ -10,7 +10,7 @@ import numpy as np
 from neuralpde.accuracy.assessment import Assessment
 from neuralpde.arrays import Record
 from neuralpde.elements.galerkin.fronts.choice import choose_front_scheme
-from neuralpde.elements.hard_cases import has_fine_detail, is_flow_round_a_corner, is_stiff_on_a_ring
+from neuralpde.elements.hard_cases import has_crack, has_fine_detail, is_flow_round_a_corner, is_stiff_on_a_ring
 from neuralpde.elements.least_squares.solve import solve_by_least_squares
 from neuralpde.elements.linalg.threads import one_thread
 from neuralpde.elements.modes.homogeneous import normalisation_of
@@ -91,4 +91,4 @@ def _favours_galerkin(problem: Problem) -> bool:
         return is_stiff_on_a_ring(problem)
     if len(problem.domain.axes) > 2 or normalisation_of(problem):
         return True
-    return has_fine_detail(problem) or is_flow_round_a_corner(problem)
+    return has_fine_detail(problem) or is_flow_round_a_corner(problem) or has_crack(problem)

@@ -7,6 +7,7 @@ import numpy as np
 from neuralpde.forms.structure import derivative_orders, find_breaks
 from neuralpde.geometry.patchwork import Patchwork
 from neuralpde.geometry.shapes import Polygon
+from neuralpde.geometry.surfaces import slanted_surfaces
 from neuralpde.language.calculus import every_node
 from neuralpde.language.grid_table import GridTable
 from neuralpde.problem.model import Problem
@@ -27,6 +28,17 @@ def has_fine_detail(problem: Problem) -> bool:
     corners = len(_vertices(problem))
     tables = (table for term in problem.terms for table in every_node(term.residual, GridTable))
     return corners > _MOST_CORNERS or any(len(knots) - 1 > _MOST_CELLS for table in tables for knots in table.knots)
+
+
+def has_crack(problem: Problem) -> bool:
+    """An element of least squares can span a thin slanted gap, and then joins its sides with hardly any residual."""
+    is_bounded = not any(axis.spread or axis.stretch for axis in problem.domain.axes)
+    if not is_bounded or not any(map(slanted_surfaces, cast(Patchwork, problem.inside).solid.primitives())):
+        return False
+    from neuralpde.elements.galerkin.gaps import thin_gaps
+
+    gaps = thin_gaps(problem, 1.0)
+    return gaps is None or len(gaps[0]) > 0
 
 
 def is_stiff_on_a_ring(problem: Problem) -> bool:

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
+from neuralpde.elements.engine import describe_method
 from neuralpde.elements.galerkin.gaps import thin_gaps
-from neuralpde.elements.galerkin.statement import read_statement
 from neuralpde.forms.scales import find_scales
 from tests.elements.parts import CUBE, SQUARE, described
 
@@ -18,8 +18,7 @@ conditions: [u = x on t = 0, dn(u) = 0 on boundary]""")
 
 
 def gaps_in(text):
-    problem = described(text).problem
-    return thin_gaps(read_statement(problem, find_scales(problem)), 1.0)
+    return thin_gaps(described(text).problem, 1.0)
 
 
 def slit(width):
@@ -63,3 +62,14 @@ region: domain - (slit & layer)
 equations: [laplace(u) = 0]
 conditions: [u = x on boundary]"""
     assert gaps_in(text) is None
+
+
+@pytest.mark.parametrize(("width", "method"), [(5e-5, "Galerkin"), (4e-3, "least squares")])
+def test_a_steady_plate_with_a_crack_is_taken_from_least_squares(width, method):
+    problem = described(f"""
+domain: {{x: [0, 1], y: [0, 1]}}
+shapes: {{slit: {{polygon: {slit(width)}}}}}
+region: domain - slit
+equations: [laplace(u) = 0]
+conditions: [u = x - y on x = 0 or x = 1 or y = 0 or y = 1, dn(u) = 0 on slit]""").problem
+    assert method in describe_method(problem, find_scales(problem))

@@ -6,12 +6,13 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from neuralpde.arrays import Array
-from neuralpde.elements.galerkin.statement import Statement, whole_boundary
+from neuralpde.elements.galerkin.statement import whole_boundary
 from neuralpde.geometry.designs import design
 from neuralpde.geometry.patchwork import Patchwork
 from neuralpde.geometry.proposals import Proposal, Proposer
 from neuralpde.geometry.rules import join
 from neuralpde.geometry.surfaces import slanted_surfaces
+from neuralpde.problem.model import Problem
 
 # Gaps are looked for from this many points of the boundary. One that is found is traced with the second number.
 _SEARCH_POINTS, _TRACE_POINTS = 2048, 65536
@@ -42,30 +43,31 @@ class _Walls(NamedTuple):
     elements: Float[Array, " pieces"]
 
 
-def thin_gaps(statement: Statement, slack: float) -> tuple[Array, Array] | None:
+def thin_gaps(problem: Problem, slack: float) -> tuple[Array, Array] | None:
     """Return boxes along each gap that are too small to span it, or None if there would be too many.
 
     An element may be `slack` times as wide as its box.
     """
-    domain = statement.problem.domain
-    boundary, area = whole_boundary(statement.problem)
+    domain = problem.domain
+    boundary, area = whole_boundary(problem)
     pieces = _pieces_of(boundary)
     if not pieces:
         return domain.lower[None][:0], domain.upper[None][:0]
-    areas = np.exp([piece.proposal.log_size for piece in pieces]) / (statement.duration or 1.0)
+    duration = 1.0 if domain.time is None else (domain.upper - domain.lower)[domain.time]
+    areas = np.exp([piece.proposal.log_size for piece in pieces]) / duration
     exposed = np.array([_exposed_share(piece.proposal) for piece in pieces])
     shares, fewest = areas * exposed / area, min(_ON_EACH_PIECE, _ON_ALL_PIECES / len(pieces))
 
     def searched(counts: Array) -> _Walls:
         tries = np.minimum(np.maximum(counts, fewest) / exposed, _MOST_TRIES)
-        return _walls_of_gaps(statement, pieces, np.ceil(tries).astype(int), areas, area)
+        return _walls_of_gaps(problem, pieces, np.ceil(tries).astype(int), areas, area)
 
     walls = searched(_SEARCH_POINTS * shares)
     if (elements := walls.elements.sum()) > _MOST_ELEMENTS:
         return None
     if elements:
         walls = searched(_TRACE_POINTS * np.maximum(shares, walls.elements / _MOST_ELEMENTS))
-    is_space, half = np.isin(np.arange(len(domain.axes)), statement.space), walls.widths[:, None] / slack / 2
+    is_space, half = np.isin(np.arange(len(domain.axes)), domain.space), walls.widths[:, None] / slack / 2
     return np.where(is_space, walls.points - half, domain.lower), np.where(is_space, walls.points + half, domain.upper)
 
 
@@ -85,14 +87,14 @@ def _exposed_share(proposal: Proposal) -> float:
 
 
 def _walls_of_gaps(
-    statement: Statement, pieces: list[_Piece], tries: Int[Array, " pieces"], areas: Array, whole_area: float
+    problem: Problem, pieces: list[_Piece], tries: Int[Array, " pieces"], areas: Array, whole_area: float
 ) -> _Walls:
-    domain, solid = statement.problem.domain, cast(Patchwork, statement.problem.inside).solid
+    domain, solid = problem.domain, cast(Patchwork, problem.inside).solid
     uniform = design("uniform", np.random.default_rng(0))
     drawn = [piece.proposal.attempt(int(count), uniform) for piece, count in zip(pieces, tries, strict=True)]
     counts = [len(each.weights) for each in drawn]
     (points, normals, _), owners = join(drawn, len(domain.axes)), np.repeat(np.arange(len(pieces)), counts)
-    dimension, longest = len(statement.space), np.max((domain.upper - domain.lower)[list(statement.space)])
+    dimension, longest = len(domain.space), np.max((domain.upper - domain.lower)[list(domain.space)])
     # A flat face along the axes is a break, which no element spans.
     slanted = np.count_nonzero(normals, axis=1) > 1
     points, normals, owners = points[slanted], normals[slanted], owners[slanted]
@@ -110,7 +112,7 @@ def _walls_of_gaps(
     for step in within * 0.5 ** np.arange(1, _BISECTIONS + 1)[:, None]:
         within = within + step * ~reach_across(within + step)
     # Many small holes have as much wall as one long gap, but only a gap goes on sideways.
-    middles, steps = points + within[:, None] / 2 * normals, within[None, :, None] * _tangents(normals, statement.space)
+    middles, steps = points + within[:, None] / 2 * normals, within[None, :, None] * _tangents(normals, domain.space)
     goes_on = ~np.any([solid.holds(middles + step) & solid.holds(middles - step) for step in steps], axis=0)
     is_wide_open = ~np.any([solid.holds(middles + _ASPECT * step) for step in (*steps, *-steps)], axis=0)
     each_area = (areas / tries)[owners] * goes_on

@@ -50,7 +50,7 @@ class Sight:
             seen.append((lower[~hides], upper[~hides]))
             lower, upper, _ = halved(lower[hides], upper[hides], along[hides])
         too_many = "The data have more narrow features than the elements can follow."
-        gaps = thin_gaps(statement, SLACK)
+        gaps = thin_gaps(statement.problem, SLACK)
         too_thin = "The region has a slanted or curved gap that is too thin for the elements to tell its sides apart."
         unseen = structure.unlisted or too_many * bool(structure.sources and len(lower)) or too_thin * (gaps is None)
         seen += [gaps] if gaps else []
