@@ -21,8 +21,8 @@ from neuralpde.problem.settings import PRODUCTS, LossWeights, Network, Optimizer
 
 # The most weights for a linear solve, for one cheap enough to try first, for dense Gauss-Newton, and for minibatches.
 _LINEAR, _CHEAP, _DENSE, _MOST = 6200, 2500, 2500, 10_000
-# A linear model leaves some memory for the surplus of points and for the gradients.
-_ROOM_SHARE = 0.95
+# A linear model leaves some memory for the gradients.
+_ROOM_SHARE = 0.97
 # Beyond this many components, each step is costly enough to try fewer and smaller networks.
 _LONG = 300
 # The points of each term in a minibatch. With fewer inside, a network is slower to find its features.
@@ -139,7 +139,8 @@ class _Sizes:
         main = [bool(term.place.codimension) == self.steady for term in problem.terms]
         rows_per_weight = np.where(main, *_POINTS_PER_WEIGHT).sum()
         # Dense Gauss-Newton holds three copies of the Jacobian and three of the Gram matrix.
-        self.most_linear = min(_LINEAR, int(_ROOM_SHARE * np.sqrt(room / (3 * rows_per_weight + 3))))
+        for_weights = np.roots([3 * rows_per_weight + 3, 3 * _SURPLUS * sum(main), -room]).max()
+        self.most_linear = min(_LINEAR, int(_ROOM_SHARE * for_weights))
         self.most_terms = min(_MOST_TERMS, self.most_linear) // self.outputs
 
     def perceptron(self, features: int, width: int, **given: Any) -> Network:
