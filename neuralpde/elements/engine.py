@@ -7,10 +7,16 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from neuralpde.accuracy.assessment import Assessment
+from neuralpde.accuracy.assessment import Assessment, Fault
 from neuralpde.arrays import Record
 from neuralpde.elements.galerkin.fronts.choice import choose_front_scheme
-from neuralpde.elements.hard_cases import has_crack, has_fine_detail, is_flow_round_a_corner, is_stiff_on_a_ring
+from neuralpde.elements.hard_cases import (
+    has_crack,
+    has_fine_detail,
+    is_flow_round_a_corner,
+    is_stiff_on_a_ring,
+    spans_a_crack,
+)
 from neuralpde.elements.least_squares.solve import solve_by_least_squares
 from neuralpde.elements.linalg.threads import one_thread
 from neuralpde.elements.modes.homogeneous import normalisation_of
@@ -26,6 +32,8 @@ if TYPE_CHECKING:
 
 MOST_AXES = 4
 """Beyond this, an element has too many basis functions."""
+
+_CRACKED = Fault("unverified", "Some elements span a thin slanted gap in the region, and may join its two sides.")
 
 
 def suits_elements(problem: Problem) -> bool:
@@ -56,7 +64,8 @@ def _solve(request: Request, resume: Record | None, by_least_squares: Engine) ->
         front = _front(request.problem, request.scales)
         choice = front or _choice(request.problem, request.scales)
     if isinstance(choice, str):
-        return (yield from by_least_squares(request, resume))
+        found = yield from by_least_squares(request, resume)
+        return replace(found, fault=_CRACKED) if not found.fault and spans_a_crack(found.solution) else found
     from neuralpde.elements.galerkin.effort import Patience
     from neuralpde.elements.galerkin.rounds import Rounds
 

@@ -4,6 +4,9 @@ from typing import cast
 
 import numpy as np
 
+from neuralpde.arrays import Array
+from neuralpde.forms.field import Layout
+from neuralpde.forms.solution import Solution
 from neuralpde.forms.structure import derivative_orders, find_breaks
 from neuralpde.geometry.patchwork import Patchwork
 from neuralpde.geometry.shapes import Polygon
@@ -21,6 +24,8 @@ _STIFF_ORDER = 4
 _RADIUS, _DIRECTIONS = 1e-6, 72
 # A corner is re-entrant if the region has more than this share of the circle, and not all of it.
 _RE_ENTRANT = 0.55
+# A gap is tested in this many places. An element this many times as wide has almost no points on its walls.
+_TESTED_BOXES, _FAR_WIDER = 256, 16
 
 
 def has_fine_detail(problem: Problem) -> bool:
@@ -32,13 +37,29 @@ def has_fine_detail(problem: Problem) -> bool:
 
 def has_crack(problem: Problem) -> bool:
     """An element of least squares can span a thin slanted gap, and then joins its sides with hardly any residual."""
-    is_bounded = not any(axis.spread or axis.stretch for axis in problem.domain.axes)
-    if not is_bounded or not any(map(slanted_surfaces, cast(Patchwork, problem.inside).solid.primitives())):
-        return False
+    gaps = _gaps(problem)
+    return gaps is None or len(gaps[0]) > 0
+
+
+def spans_a_crack(solution: Solution) -> bool:
+    """Whether some element of a solution is far wider than a gap that runs through it."""
+    if (gaps := _gaps(solution.problem)) is None:
+        return True
+    space, every = list(solution.problem.domain.space), max(len(gaps[0]) // _TESTED_BOXES, 1)
+    lower, upper = (each[::every, None, space] for each in gaps)
+    low, high = (each[None, :, space] for each in Layout.of(solution.field, solution.problem.domain).boxes)
+    holds = ((low <= (lower + upper) / 2) & ((lower + upper) / 2 <= high)).all(axis=2)
+    return bool((holds & (high - low > _FAR_WIDER * (upper - lower)).all(axis=2)).any())
+
+
+def _gaps(problem: Problem) -> tuple[Array, Array] | None:
+    domain, solid = problem.domain, cast(Patchwork, problem.inside).solid
+    is_bounded = not any(axis.spread or axis.stretch for axis in domain.axes)
+    if not is_bounded or len(domain.space) < 2 or not any(map(slanted_surfaces, solid.primitives())):
+        return domain.lower[None][:0], domain.upper[None][:0]
     from neuralpde.elements.galerkin.gaps import thin_gaps
 
-    gaps = thin_gaps(problem, 1.0)
-    return gaps is None or len(gaps[0]) > 0
+    return thin_gaps(problem, 1.0)
 
 
 def is_stiff_on_a_ring(problem: Problem) -> bool:

@@ -1,11 +1,15 @@
 """Cracks that are a small part of the boundary."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from neuralpde.elements.engine import describe_method
 from neuralpde.elements.galerkin.gaps import thin_gaps
+from neuralpde.forms.progress import finish
 from neuralpde.forms.scales import find_scales
+from neuralpde.solve.driver import solve
 from tests.elements.parts import CUBE, SQUARE, described
 
 
@@ -73,3 +77,16 @@ region: domain - slit
 equations: [laplace(u) = 0]
 conditions: [u = x - y on x = 0 or x = 1 or y = 0 or y = 1, dn(u) = 0 on slit]""").problem
     assert method in describe_method(problem, find_scales(problem))
+
+
+def test_a_crack_that_least_squares_spans_is_not_called_solved():
+    config = described(f"""
+domain: {{x: [0, 1], y: [0, 1]}}
+shapes: {{slit: {{polygon: {slit(5e-5)}}}}}
+region: domain - slit
+equations: ["laplace(u) = u(0.1, 0.1)/100"]
+conditions: [u = x - y on x = 0 or x = 1 or y = 0 or y = 1, dn(u) = 0 on slit]""")
+    stop = config.settings.stop.model_copy(update={"error": 0.1})
+    outcome = finish(solve(replace(config, settings=config.settings.model_copy(update={"stop": stop}))))
+    assert outcome.verdict == "unverified"
+    assert "thin slanted gap" in outcome.messages[0]
