@@ -30,7 +30,7 @@ ROUNDING, TABLE_ERRORS = 1e-11, {"ponding": 5e-4, "cavity": 5.3e-7} | known.TABL
 # A part is starved by ending its rounds early. They draw nothing at random, so one seed is enough.
 FEW_ROUNDS = ["stop.error=0.1"]
 # With a condition missing, the search in many dimensions would try every network, for minutes.
-SHORT_SEARCH = ["stop.seconds=30"]
+SHORT_SEARCH = ["stop.seconds=15"]
 NUMBERS = known.NUMBERS | many.NUMBERS
 GROUPS = {"examples": EXAMPLES, "fronts": FRONTS, "parts": known.PARTS, "dimensions": list(many.TARGETS)}
 
