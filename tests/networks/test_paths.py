@@ -177,3 +177,12 @@ def test_a_missed_narrow_source_leaves_no_estimate(error, flagged):
     found = estimated(with_error(pde | {"conditions": ["u = exact(u) on boundary"]}, error))
     assert (found.unknowns["u"] is None, found.outputs["corner"].error is None) == (flagged, flagged)
     assert ("narrow peak at (0.3, 0.3" in found.reason) == flagged
+
+
+def test_an_integral_that_may_miss_a_peak_on_a_background_gets_no_error_bar():
+    peak = "1e6*exp(-400*sum((x - 0.3)^2))"
+    outputs = {"both": f"integral(u(1, x) + {peak} on region)", "alone": f"integral(u(1, x)*{peak} on region)"}
+    found = estimated(with_error(HEAT | {"outputs": outputs}, "0"))
+    assert found.outputs["both"].error is None
+    assert "narrow peak" in found.reason
+    assert found.outputs["alone"].error < 1e-2 * found.outputs["alone"].value

@@ -14,7 +14,7 @@ from neuralpde.language.nodes import Jet, leaves
 from neuralpde.networks.dimensions.diffusion import NoEnd, NotADiffusion
 from neuralpde.networks.dimensions.linearised import LinearisedError, NoEstimate
 from neuralpde.networks.dimensions.output_paths import along_paths
-from neuralpde.networks.dimensions.peaks import Miss, worst_miss
+from neuralpde.networks.dimensions.peaks import Miss, hides_peak, worst_miss
 from neuralpde.networks.dimensions.walks import Walker
 from neuralpde.problem.model import Unknown
 from neuralpde.problem.settings import Settings
@@ -82,6 +82,9 @@ def estimate_errors(solution: Solution, settings: Settings, scales: Scales, cloc
         return found._replace(reason=_NO_ESTIMATE)
     except OutOfTime:
         return found._replace(reason=_NO_TIME)
+    if peaked := [name for name, each in problem.outputs.items() if hides_peak(each, solution, settings.accept)]:
+        found.outputs.update({name: found.outputs[name]._replace(field=None) for name in peaked})
+        return found._replace(reason=f"'{peaked[0]}' may miss a narrow peak. Give the peak an integral of its own.")
     if unjudged := [f"'{name}'" for name, output in found.outputs.items() if output.error is None]:
         return found._replace(reason=f"No error can be found for {', '.join(unjudged)}. Compare runs with other seeds.")
     return found

@@ -5,6 +5,7 @@ from anywhere. So each function that can make a peak is followed by its argument
 """
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +20,7 @@ from neuralpde.forms.switches import switches
 from neuralpde.geometry.domain import Domain
 from neuralpde.geometry.place import scatter
 from neuralpde.language import nodes
+from neuralpde.language.calculus import every_node
 from neuralpde.language.evaluate import evaluate, geometric
 from neuralpde.problem.model import Problem, Term
 
@@ -40,6 +42,8 @@ _NUDGE, _ITERATIONS = 1e-7, 100
 _DISTANCES = 4.0 ** -np.arange(15, -1, -1)
 # A change below this share of the largest along any column is rounding.
 _ROUNDING = 1e-9
+# A background below this share of a peak's mass leaves its tails in sight. That mass may be this share of the true one.
+_FAINT, _MASS_DOUBT = 1e-6, 0.01
 # The term is tested at this many points around a peak, as a factor such as x - c may vanish at the top.
 _NEARBY = 64
 
@@ -69,6 +73,23 @@ def worst_miss(solution: Solution, scales: Scales, rng: np.random.Generator) -> 
         for peak in narrow_peaks(problem, term)
     ]
     return max(misses, key=lambda each: each.share, default=None)
+
+
+def hides_peak(output: sympy.Expr, solution: Solution, accept: float) -> bool:
+    """Whether an integral in an output has a peak that matters, on a background that keeps sampling from finding it."""
+    problem = solution.problem
+    lengths = problem.domain.upper - problem.domain.lower
+    for node in every_node(output, nodes.PlaceIntegral):
+        if every_node(node.body, nodes.Bound):
+            continue
+        term, samples = replace(problem.terms[0], residual=node.body, place=node.place), scatter(node.place, _SAMPLES)
+        for peak in narrow_peaks(problem, term):
+            background = np.median(np.abs(solution.evaluate(node.body, samples.coordinates, np, samples.normals)))
+            extent = np.minimum(2 * peak.widths / lengths, 1)[list(node.space)].prod()
+            mass = extent * abs(solution.evaluate(node.body, peak.centre[None], np, samples.normals[:1])[0])
+            if _FAINT * mass < background < mass / (_MASS_DOUBT * accept):
+                return True
+    return False
 
 
 def narrow_peaks(problem: Problem, term: Term) -> Iterator[Peak]:
