@@ -10,7 +10,7 @@ from neuralpde.forms.scales import Scales
 from neuralpde.forms.solution import Solution
 from neuralpde.networks.devices import prepare_jax
 from neuralpde.networks.dimensions.candidates import long_vectors, suits_polynomial
-from neuralpde.networks.dimensions.densities import find_densities
+from neuralpde.networks.dimensions.density_problems import find_densities
 from neuralpde.networks.dimensions.importance_sampling import with_importance_sampling
 from neuralpde.networks.dimensions.search import Search
 from neuralpde.networks.initial import borrowed_field

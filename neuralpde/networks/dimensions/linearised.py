@@ -21,7 +21,8 @@ from neuralpde.geometry.place import scatter
 from neuralpde.language.nodes import Jet, Leaf, leaves
 from neuralpde.networks import sampling
 from neuralpde.networks.dimensions.candidates import suits_polynomial
-from neuralpde.networks.dimensions.densities import Densities, find_densities
+from neuralpde.networks.dimensions.densities import Densities
+from neuralpde.networks.dimensions.density_problems import find_densities
 from neuralpde.networks.dimensions.diffusion import Cloud
 from neuralpde.networks.dimensions.importance_sampling import with_points_around
 from neuralpde.networks.dimensions.outputs import readings_of
