@@ -14,6 +14,7 @@ from neuralpde.forms.solution import Solution
 from neuralpde.networks.dimensions import linearised
 from neuralpde.networks.dimensions.density_problems import find_densities
 from neuralpde.networks.dimensions.estimate import estimate_errors
+from neuralpde.networks.models.flat import FlatField
 from neuralpde.problem.load import config_from
 from neuralpde.runs.records import load_record, save_record
 from neuralpde.timing import Stopwatch
@@ -139,3 +140,10 @@ def test_a_system_that_leaves_an_unknown_free_gets_no_estimate():
     free = CARRIED | {"equations": ["u_t + m_t = laplace(u + m) - 5", "2*u_t + 2*m_t = 2*laplace(u + m) - 10"]}
     blocks = {"network": SMALL, "sampler": {"interior": 200, "boundary": 100}}
     assert estimate_of(finish(steps_of(free, **blocks)).solution, free).unknowns == {"u": None, "m": None}
+
+
+def test_a_density_with_no_normalisation_is_not_taken_to_be_zero():
+    pde = TURNING | {"conditions": ["p = 0 on boundary"]}
+    found = estimate_of(Solution(config_from({"pde": pde}).problem, FlatField(np.zeros(1)), np.zeros(0)), pde)
+    assert found.unknowns == {"p": None}
+    assert "integral(p on region)" in found.reason

@@ -38,6 +38,7 @@ _ROUNDING = 1e-15
 _SHOWN_COLUMNS = 6
 
 _NO_ESTIMATE = "No error estimate applies to this problem. Compare runs with other seeds, or give a reference."
+_ONLY_ZERO = "Zero solves this problem, and so may other functions. A density needs 'integral(p on region) = 1'."
 _NO_TIME = "stop.seconds left too little time to estimate the error. Raise it."
 
 
@@ -69,7 +70,10 @@ def estimate_errors(solution: Solution, settings: Settings, scales: Scales, cloc
         return found._replace(reason=_about_miss(miss))
     try:
         try:
-            _follow_paths(found, solution, Walker(solution, rng, clock), settings)
+            walker = Walker(solution, rng, clock)
+            if _may_have_a_mode(solution, walker):
+                return found._replace(reason=_ONLY_ZERO)
+            _follow_paths(found, solution, walker, settings)
         except NoEnd:
             return found._replace(reason=_NO_ESTIMATE)
         except NotADiffusion:
@@ -88,6 +92,16 @@ def estimate_errors(solution: Solution, settings: Settings, scales: Scales, cloc
     if unjudged := [f"'{name}'" for name, output in found.outputs.items() if output.error is None]:
         return found._replace(reason=f"No error can be found for {', '.join(unjudged)}. Compare runs with other seeds.")
     return found
+
+
+def _may_have_a_mode(solution: Solution, walker: Walker) -> bool:
+    """Paths find no error in a steady zero, which has no residual. With growth, it may not be the only solution."""
+    problem = solution.problem
+    points = scatter(problem.inside).coordinates
+    values = (solution.evaluate(part.value, points) for unknown in problem.unknowns for part in unknown.parts)
+    if problem.domain.time is not None or any(each.any() for each in values):
+        return False
+    return any((equation.at(points, walker.rng).growth > 0).any() for equation in walker.equations)
 
 
 def _follow_paths(found: PathEstimate, solution: Solution, walker: Walker, settings: Settings) -> None:
