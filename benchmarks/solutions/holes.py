@@ -12,12 +12,12 @@ Function = Callable[[Array], Array]
 Hole = tuple[complex, float]
 
 
-def four_holes(sources: int = 160) -> Table:
+def four_holes(sources: int = 320) -> Table:
     holes = [(complex(x, y), 0.1) for x in (-0.3, 0.3) for y in (-0.3, 0.3)]
     return _fitted(0.5, holes, (1.0, 0.0), np.log, lambda z: np.zeros(len(z)), sources)
 
 
-def screened_holes(sources: int = 160) -> Table:
+def screened_holes(sources: int = 320) -> Table:
     def particular(z: Array) -> Array:
         # For a wave exp(i(ax + by)) times a quadratic P, the operator is c - D, and its inverse (1 + D/c + D²/c²)/c.
         x, y, total = z.real, z.imag, np.zeros(len(z))
