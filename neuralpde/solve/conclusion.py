@@ -104,9 +104,10 @@ def _network_faults(network: Network, accept: float) -> Iterator[Fault]:
         yield Fault(
             "diverged", "Training diverged, and the last finite weights were kept. Try a smaller learning rate."
         )
-    # There is no probe here, but in time the count is enough.
+    # There is no probe here, but in time the count is enough, and at an edge the paths confirm it.
+    escapes = network.estimate is not None and network.estimate.escapes
     for shortage in problem.shortages:
-        if shortage.column is not None and shortage.column == problem.domain.time:
+        if shortage.column is not None and (shortage.column == problem.domain.time or escapes):
             yield Fault("undetermined", f"The problem has many solutions. {shortage.text}")
     yield from doubts(network.solution, accept)
 

@@ -186,3 +186,10 @@ def test_an_integral_that_may_miss_a_peak_on_a_background_gets_no_error_bar():
     assert found.outputs["both"].error is None
     assert "narrow peak" in found.reason
     assert found.outputs["alone"].error < 1e-2 * found.outputs["alone"].value
+
+
+@pytest.mark.parametrize(("diffusion", "escapes"), [("laplace(u)", True), ("trace(diag(x^2) @ hessian(u))", False)])
+def test_an_edge_with_no_condition_is_confirmed_only_where_paths_diffuse_through_it(diffusion, escapes):
+    conditions = [HEAT["conditions"][0], "u = exact(u) on boundary where x[3] > 0"]
+    pde = HEAT | {"equations": [f"u_t = {diffusion} - sum(grad(u))"], "conditions": conditions}
+    assert estimated(with_error(pde, "0")).escapes == escapes

@@ -41,6 +41,10 @@ class NoEnd(NotADiffusion):
     """Some paths never end, or leave where no condition holds, so the solution may not be determined."""
 
 
+class Escape(NoEnd):
+    """Paths leave where no condition holds, though they diffuse in every direction there. One is then needed."""
+
+
 class Coefficients(NamedTuple):
     """`noise` is a draw whose covariance is 2 A, and `variance` is the diagonal of that.
 

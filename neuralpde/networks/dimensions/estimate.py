@@ -11,7 +11,7 @@ from neuralpde.forms.scales import Scales, rms
 from neuralpde.forms.solution import Solution
 from neuralpde.geometry.place import scatter
 from neuralpde.language.nodes import Jet, leaves
-from neuralpde.networks.dimensions.diffusion import NoEnd, NotADiffusion
+from neuralpde.networks.dimensions.diffusion import Escape, NoEnd, NotADiffusion
 from neuralpde.networks.dimensions.linearised import LinearisedError, NoEstimate
 from neuralpde.networks.dimensions.output_paths import along_paths
 from neuralpde.networks.dimensions.peaks import Miss, hides_peak, worst_miss
@@ -45,13 +45,15 @@ _NO_TIME = "stop.seconds left too little time to estimate the error. Raise it."
 class PathEstimate(NamedTuple):
     """Each unknown's relative L2 error, and each output with its error. `reason` tells the user why any is None.
 
-    `corrections` holds what was added to the network's own value of an output.
+    `corrections` holds what was added to the network's own value of an output. `escapes` says that paths diffuse out
+    through an edge with no condition.
     """
 
     unknowns: dict[str, float | None]
     outputs: dict[str, Output]
     corrections: dict[str, float]
     reason: str = ""
+    escapes: bool = False
 
 
 def estimate_errors(solution: Solution, settings: Settings, scales: Scales, clock: Stopwatch) -> PathEstimate:
@@ -74,11 +76,11 @@ def estimate_errors(solution: Solution, settings: Settings, scales: Scales, cloc
             if _may_have_a_mode(solution, walker):
                 return found._replace(reason=_ONLY_ZERO)
             _follow_paths(found, solution, walker, settings)
-        except NoEnd:
-            return found._replace(reason=_NO_ESTIMATE)
+        except NoEnd as end:
+            return found._replace(reason=_NO_ESTIMATE, escapes=isinstance(end, Escape))
         except NotADiffusion:
             error = LinearisedError(solution, settings, scales)
-            unknowns |= error.of_unknowns()
+            unknowns |= error.of_unknowns
             found.outputs.update(
                 {name: error.of_output(name, own) for name, own in found.outputs.items() if own.error is None}
             )

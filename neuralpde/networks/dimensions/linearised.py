@@ -6,6 +6,7 @@ for its size, as the roughest of them do.
 """
 
 from dataclasses import replace
+from functools import cached_property
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -44,6 +45,8 @@ _ROUGHEST = 0.25
 _RIDGE = 1e-12
 # Where a change of the scaled solution can be this many times its residual, the problem may have other solutions.
 _MOST_GAIN = 1e4
+# Beyond this error of the field, linearising says little about its value at any one point.
+_LINEAR_RANGE = 0.5
 # At this share of the way out of its core, a density must be below this share of its peak. Else its tails were cut.
 _RIM, _NEGLIGIBLE = 0.83, 1e-5
 
@@ -87,8 +90,9 @@ class LinearisedError:
             if not rms(np.array(changes)) < _MOST_GAIN * usual:
                 raise NoEstimate
 
+    @cached_property
     def of_unknowns(self) -> dict[str, float]:
-        """Return each unknown's relative L2 error."""
+        """Each unknown's relative L2 error."""
         errors = {}
         for unknown in self.solution.problem.unknowns:
             values = np.array([self.solution.evaluate(part.value, self.points) for part in unknown.parts])
@@ -105,7 +109,7 @@ class LinearisedError:
     def of_output(self, name: str, own: Output) -> Output:
         """Return an output with the error that the field leaves in it, if that can be found."""
         readings = readings_of(self.solution.problem.outputs[name], self.solution)
-        if readings is None or own.value is None:
+        if readings is None or own.value is None or max(self.of_unknowns.values()) > _LINEAR_RANGE:
             return own
 
         def moved(direction: NetworkField) -> float:

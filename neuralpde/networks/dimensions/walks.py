@@ -14,7 +14,7 @@ from jaxtyping import Float, Int
 
 from neuralpde.arrays import Array
 from neuralpde.forms.solution import Solution
-from neuralpde.networks.dimensions.diffusion import Cloud, Coefficients, NoEnd, NotADiffusion
+from neuralpde.networks.dimensions.diffusion import Cloud, Coefficients, Escape, NoEnd, NotADiffusion
 from neuralpde.networks.dimensions.dynamics import read_dynamics
 from neuralpde.timing import OutOfTime, Stopwatch
 
@@ -34,6 +34,8 @@ _LIGHT, _LIGHT_IF_OBSTACLE = 0.25, 1e-3
 _APPROACH, _OVERSHOOT = 1 / 3, 1e-3
 # Steps vary at random by these factors, so that the paths do not all read the residual at the same times.
 _JITTER = (0.5, 1.5)
+# A diffusion below this share of the largest may vanish at the wall, which then needs no condition.
+_DEGENERATE = 1e-3
 # Residuals are found for this many points between looks at the clock.
 _PIECE = 2048
 # A path's last step ends this share of the time interval beyond it, which is more than `contains` forgives.
@@ -251,7 +253,10 @@ class Walker:
                 walks.errors[met] += walks.weights[met] * found.residual / found.growth
                 walks.weights[met] = 0
         if unmet.any():
-            raise NoEnd
+            lost = paths[unmet]
+            spreading = self._coefficients(walks.points[lost], walks.components[lost]).variance / self.widths**2
+            spreading = spreading[:, list(self.problem.domain.space)]
+            raise Escape if (spreading.min(axis=1) > _DEGENERATE * spreading.max(initial=0)).any() else NoEnd
         return target
 
     def _wrapped(self, points: Float[Array, "paths columns"]) -> Float[Array, "paths columns"]:
