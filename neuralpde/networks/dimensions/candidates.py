@@ -32,8 +32,8 @@ _POINTS_PER_WEIGHT, _SURPLUS, _FEWEST_POINTS = (1.5, 0.5), 500, (1600, 700)
 # The budgets of steps. A search ends most networks sooner, when they stall.
 _LINEAR_STEPS, _DENSE_STEPS, _MINIBATCH_STEPS = 30, 400, 250
 # A network is tried only while the held-out loss is above what it can usually reach. The cheapest always is.
-_WORTHWHILE = {"given": 0.0, "shared": 1e-14, "separate": 1e-9, "wide": 1e-6, "linear": 1e-5}
-_WORTHWHILE |= {"product": 1e-10, "products": 1e-8, "formulas": 1e-8, "explore": 1e-8, "refine": 1e-9, "general": 1e-6}
+_WORTHWHILE = {"given": 0.0, "shared": 1e-14, "separate": 1e-9, "wide": 1e-6, "linear": 1e-5, "general": 1e-6}
+_WORTHWHILE |= {"product": 1e-10, "products": 1e-10, "formulas": 1e-8, "explore": 1e-8, "refine": 1e-9}
 # The most weights of a sparse polynomial, and the most columns whose pairs are probed for one.
 _MOST_TERMS, _MOST_PROBED = 3000, 128
 # The formulas choose its terms if those left out are expected to be below exp(-this) of the first.
@@ -64,6 +64,8 @@ class Reviews(NamedTuple):
 
 # Separate weights may sit on a plateau for long before they find their directions. Shared ones are few, and do not.
 _SEPARATE_REVIEWS, _REVIEWS = Reviews(20, 2, 4), Reviews(10, 3, 3)
+# The loss of products jumps whenever their points move, so one that has begun to fall gets longer.
+_PRODUCT_REVIEWS = Reviews(10, 6, 3)
 # Along a very long vector a step costs more than a review, so they come twice as often.
 _COSTLY_SEPARATE_REVIEWS, _COSTLY_REVIEWS = Reviews(10, 2, 9), Reviews(5, 6, 2)
 # With no hidden layers, one step solves a linear problem, or a nonlinear one from nearby.
@@ -219,6 +221,8 @@ class _Sizes:
         if not shape.layers:
             is_linear = all(form_of(term.residual).is_linear for term in self.problem.terms)
             reviews = _ONE_STEP_REVIEWS if is_linear or role == "refine" else _NEWTON_REVIEWS
+        elif shape.kind == "separable":
+            reviews = _PRODUCT_REVIEWS
         elif self.length > _LONG:
             reviews = _COSTLY_SEPARATE_REVIEWS if shape.separate else _COSTLY_REVIEWS
         else:
