@@ -5,6 +5,7 @@ from jaxtyping import Float, Int
 
 from neuralpde.arrays import Array
 from neuralpde.geometry.convex import doubled_areas
+from neuralpde.geometry.rules import unit_rows
 from neuralpde.geometry.triangles import Triangles
 
 Corners = Float[Array, "triangles 3 3"]
@@ -16,6 +17,8 @@ _OFF, _FLAT = 1e-4, 1e-5
 # A coarse mesh is looked at near its corners too, since another body may cover only those.
 _COARSE = 4000
 _PROBES = np.array([[1, 1, 1], [2.9, 0.05, 0.05], [0.05, 2.9, 0.05], [0.05, 0.05, 2.9]]) / 3
+# Triangles that meet at a smaller angle belong to one face, as on a cylinder of 12 sides or more.
+_SHARP = np.radians(31)
 
 
 def closed_surface(corners: Corners, walls: Float[Array, "3 walls"]) -> Corners:
@@ -36,6 +39,19 @@ def closed_surface(corners: Corners, walls: Float[Array, "3 walls"]) -> Corners:
     if not len(faces):
         raise ValueError("its mesh encloses no volume")
     return _turned_outwards(vertices, faces)
+
+
+def smooth_faces(corners: Corners) -> Int[Array, " triangles"]:
+    """Number the faces into which sharp edges divide a surface, and return that of each triangle."""
+    from scipy.sparse import coo_array, csgraph
+
+    faces = np.unique(corners.reshape(-1, 3), axis=0, return_inverse=True)[1].reshape(-1, 3)
+    edges, normals = np.sort(_edges(faces), axis=1), unit_rows(doubled_areas(corners))
+    order = np.lexsort(edges.T)
+    shared = (edges[order[:-1]] == edges[order[1:]]).all(axis=1)
+    pairs = np.array([order[:-1][shared], order[1:][shared]]) // 3
+    pairs = pairs[:, normals[pairs].prod(axis=0).sum(axis=1) > np.cos(_SHARP)]
+    return csgraph.connected_components(coo_array((np.ones(pairs.shape[1]), pairs), [len(faces)] * 2))[1]
 
 
 def _welded(values: Array, walls: Array, gap: float) -> Array:

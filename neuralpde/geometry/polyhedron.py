@@ -10,6 +10,7 @@ from jaxtyping import Float
 
 from neuralpde.arrays import Array
 from neuralpde.geometry.algebra import EVERYTHING, NOTHING, Corner, Primitive, Shape
+from neuralpde.geometry.closed_mesh import smooth_faces
 from neuralpde.geometry.convex import doubled_areas, within_box
 from neuralpde.geometry.prisms import Pieces
 from neuralpde.geometry.shapes import Section
@@ -111,9 +112,10 @@ def _section(solid: Polyhedron, axis: int, value: float, side: int) -> Shape:
 
 @dataclass(frozen=True)
 class Facets:
-    """All the facets of a polyhedron that are not perpendicular to an axis."""
+    """The facets of a polyhedron that are not perpendicular to an axis: all of them, or those in some `rows`."""
 
     trace: Polyhedron
+    rows: tuple[int, ...] | None = None
 
     @property
     def columns(self) -> Sequence[int]:
@@ -121,8 +123,16 @@ class Facets:
 
     @cached_property
     def triangles(self) -> Triangles:
-        whole = self.trace.triangles
-        return whole if len(self.trace.slanted) == len(whole.corners) else Triangles(self.trace.slanted)
+        whole, own = self.trace.triangles, self.trace.slanted[slice(None) if self.rows is None else list(self.rows)]
+        return whole if len(own) == len(whole.corners) else Triangles(own)
+
+    def by_size_of_face(self) -> Iterator[tuple["Facets", int]]:
+        """Yield the smooth faces in groups whose areas are within a factor of four, each with its count of faces."""
+        corners = self.trace.slanted
+        faces = smooth_faces(corners)
+        sizes = np.floor(np.log2(np.bincount(faces, np.linalg.norm(doubled_areas(corners), axis=1))) / 2)
+        for size, count in zip(*np.unique(sizes, return_counts=True), strict=True):
+            yield Facets(self.trace, tuple(np.flatnonzero(sizes[faces] == size).tolist())), int(count)
 
     @cached_property
     def _running_areas(self) -> Float[Array, " triangles"]:

@@ -12,7 +12,7 @@ import numpy as np
 import sympy
 
 from neuralpde.arrays import Array
-from neuralpde.language import nodes
+from neuralpde.language import bessel, nodes
 from neuralpde.language.array_functions import function_named
 from neuralpde.language.grid_table import InterpolateGrid
 
@@ -30,6 +30,8 @@ _RESTRICTED = {"log": (0, np.inf), "asin": (-1, 1), "acos": (-1, 1), "atanh": (-
 _EVEN = {"Abs", "cosh", "sech"}
 _RECIPROCAL = {"sec": "cos", "csc": "sin", "cot": "tan", "csch": "sinh", "coth": "tanh"}
 _FOLDED = {"Max": np.maximum, "Or": np.maximum, "Min": np.minimum, "And": np.minimum}
+# Away from a pole, each of these turns at most once while its last argument changes by `_SHORT`.
+_GENTLE, _SHORT = {"gamma", "MittagLeffler", *bessel.KINDS}, 0.25
 
 
 def enclose(expression: sympy.Basic, lookup: Callable[[Any], Interval]) -> Interval:
@@ -67,6 +69,8 @@ def _apply(part: Any, walk: Callable[[sympy.Basic], Interval]) -> Interval:
         if exponent.is_number:
             return _power(walk(base), float(exponent))
         return _function("exp", _product(walk(exponent), _function("log", walk(base))))
+    if isinstance(part, nodes.Computed):
+        return part.on_intervals([walk(each) for each in part.args[1:]])
     arguments = [walk(each) for each in part.args]
     if part.is_Add:
         return Interval(sum(each.low for each in arguments), sum(each.high for each in arguments))
@@ -78,6 +82,8 @@ def _apply(part: Any, walk: Callable[[sympy.Basic], Interval]) -> Interval:
         return Interval(*(reduce(_FOLDED[name], ends) for ends in zip(*arguments, strict=True)))
     if name == "atan2":
         return _angle(*arguments)
+    if name in _GENTLE and all(each.is_number for each in part.args[:-1]):
+        return _gentle(name, [float(each) for each in part.args[:-1]], arguments[-1])
     return _function(name, arguments[0])
 
 
@@ -100,6 +106,17 @@ def _function(name: str, x: Interval) -> Interval:
     elif name not in _RISING | _FALLING:
         return _EVERYTHING
     return _between(*map(function_named(name, np), x))
+
+
+def _gentle(name: str, constants: list[float], x: Interval) -> Interval:
+    """Bound a short stretch by three values, widened by their second difference: eight times a parabola's need."""
+    low, high = np.broadcast_arrays(*np.atleast_1d(*x))
+    has_pole = np.ceil(low) <= np.minimum(high, 0) if name == "gamma" else np.False_
+    short, bounds = (high - low <= _SHORT) & ~has_pole, np.full((2, *low.shape), np.nan)
+    values = function_named(name, np)(*constants, np.linspace(low[short], high[short], 3))
+    bend = np.abs(values[0] - 2 * values[1] + values[2])
+    bounds[:, short] = values.min(axis=0) - bend, values.max(axis=0) + bend
+    return Interval(*bounds)
 
 
 def _between(first: Array, second: Array) -> Interval:

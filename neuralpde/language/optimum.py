@@ -79,6 +79,16 @@ class Supremum(nodes.Computed):
         control = _on_ends(_search(self.args[0], arguments, xp), lower, upper, xp)
         return _value(self.args[0].expression, control, parts, xp)
 
+    def on_intervals(self, arguments: Sequence[Interval]) -> Interval:
+        """No cell of controls can do better than its bound, and any control that is always allowed is open to it."""
+        lower, upper, *parts = arguments
+        dimensions = max(np.ndim(end) for each in arguments for end in each)
+        shares = np.linspace(0, 1, _CELLS + 1).reshape(-1, *[1] * dimensions)
+        edges, allowed = (a + (b - a) * shares for a, b in [(lower.low, upper.high), (lower.high, upper.low)])
+        low = _bounds(self.args[0], Interval(allowed, allowed), parts).low.max(axis=0)
+        high = _bounds(self.args[0], Interval(edges[:-1], edges[1:]), parts).high.max(axis=0)
+        return Interval(np.where(lower.high <= upper.low, low, -np.inf), high)
+
     def fdiff(self, argindex: int = 1) -> sympy.Expr:
         objective, best = self.args[0], BestControl(*self.args)
         if argindex > 3:
@@ -185,6 +195,11 @@ def _value(expression: sympy.Expr, control: Array, parts: Sequence[Array], xp: N
     return evaluate(expression, values.__getitem__, xp) + xp.zeros(np.shape(control))
 
 
+def _bounds(objective: Objective, control: Interval, parts: Sequence[Interval]) -> Interval:
+    bounds = {_part(index): part for index, part in enumerate(parts)} | {_CONTROL: control}
+    return Interval(*np.broadcast_arrays(*enclose(objective.expression, bounds.__getitem__), control.low)[:2])
+
+
 def _held(value: Array, xp: Namespace) -> Array:
     return value if xp is np else import_module("jax.lax").stop_gradient(value)
 
@@ -233,8 +248,8 @@ def _highest_peak(objective: Objective, parts: Sequence[Array], lower: Array, up
     is_peak = (scanned >= beside[:-2]) & (scanned >= beside[2:])
     peaks = xp.argsort(xp.where(is_peak, -scanned, np.inf), axis=0, stable=True)[:_PEAKS]
     below, above, seen = node(peaks - 1), node(peaks + 1), node(peaks[:1])
-    # Intervals are NumPy's alone, and have no rule for an inner control.
-    if xp is np and not objective.expression.has(Supremum, BestControl):
+    # Intervals are NumPy's alone.
+    if xp is np:
         hidden = _hidden_peak(objective, parts, grid)
         below, above, seen = (np.concatenate(pair) for pair in zip((below, above, seen), hidden, strict=True))
     below, above = _repeated(halved, (below, above), xp)
@@ -245,13 +260,12 @@ def _highest_peak(objective: Objective, parts: Sequence[Array], lower: Array, up
 
 def _hidden_peak(objective: Objective, parts: Sequence[Array], grid: Array) -> tuple[Array, Array, Array]:
     """Follow the highest interval bound into a cell. Return two ends about that peak, and a point on it."""
-    fixed = {_part(index): Interval(part[None], part[None]) for index, part in enumerate(parts)}
+    fixed = [Interval(part[None], part[None]) for part in parts]
 
     def highest_cell(edges: Array) -> tuple[Array, Array]:
-        bounds = enclose(objective.expression, (fixed | {_CONTROL: Interval(edges[:-1], edges[1:])}).__getitem__)
+        highs = _bounds(objective, Interval(edges[:-1], edges[1:]), fixed).high
         # A bound that is not finite says nothing.
-        highs = np.broadcast_to(np.where(np.isfinite(bounds.high), bounds.high, -np.inf), edges[1:].shape)
-        cell = np.argmax(highs, axis=0)[None]
+        cell = np.argmax(np.where(np.isfinite(highs), highs, -np.inf), axis=0)[None]
         return np.take_along_axis(edges, cell, 0), np.take_along_axis(edges, cell + 1, 0)
 
     left, right = highest_cell(grid)

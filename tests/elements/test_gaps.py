@@ -9,8 +9,10 @@ from neuralpde.elements.engine import describe_method
 from neuralpde.elements.galerkin.gaps import thin_gaps
 from neuralpde.forms.progress import finish
 from neuralpde.forms.scales import find_scales
+from neuralpde.problem.load import config_from
 from neuralpde.solve.driver import solve
 from tests.elements.parts import CUBE, SQUARE, described
+from tests.geometry.meshes import as_text, block, turned
 
 
 def gaps_of(vertices, region):
@@ -66,6 +68,16 @@ region: domain - (slit & layer)
 equations: [laplace(u) = 0]
 conditions: [u = x on boundary]"""
     assert gaps_in(text) is None
+
+
+@pytest.mark.parametrize("side", [0.05, 0.004])
+def test_a_small_crack_inside_a_mesh_is_reported(side, tmp_path):
+    crack = turned(block([0.41, 0.4, 0.45], [0.41 + side, 0.4 + side, 0.45 + side / 500]))
+    (tmp_path / "part.stl").write_text(as_text(np.concatenate([turned(block([0.25] * 3, [0.75] * 3)), crack])))
+    shapes = {"part": {"mesh": "part.stl"}}
+    pde = {"shapes": shapes, "region": "part", "equations": ["laplace(u) = 0"], "conditions": ["u = x on boundary"]}
+    problem = config_from({"pde": {"domain": {name: [0, 1] for name in "xyz"}, **pde}}, tmp_path).problem
+    assert thin_gaps(problem, 1.0) is None
 
 
 @pytest.mark.parametrize(("width", "method"), [(5e-5, "Galerkin"), (4e-3, "least squares")])

@@ -34,6 +34,10 @@ FORMULAS = [
     "where(x < y and not x > 0.7 or y >= 0.9, x, -y)",
     "atan2(y - 0.5, x - 0.5)",
     "k(x*y) + k(y)",
+    "besselj(1, 9*x) + bessely(0, 9*y)",
+    "besseli(2, 9*x - 4) - besselk(0.5, y)",
+    "gamma(6*x - 3)",
+    "mittag_leffler(1.8, 1, -30*x)",
 ]
 
 

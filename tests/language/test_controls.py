@@ -85,3 +85,16 @@ def test_mistakes_are_named(text, message):
 def test_a_peak_between_the_scanned_controls_is_found(spot):
     text = f"sup(-abs(x)*p^2/9 + 2*{spot.replace('c', '(x/4 + 0.0037)')}, p, -1, 1)"
     np.testing.assert_allclose(at_points(compiled(text), X[:, None]), 2 - abs(X) * (X / 4 + 0.0037) ** 2 / 9, rtol=1e-7)
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        ("sup(sup(2*exp(-((p - c)/1e-4)^2) + cos(q - p), q, -2, 2), p, -1, 1)", 3),
+        ("sup(inf(2*exp(-((p - c)/1e-4)^2) + cosh(q - p), q, -2, 2), p, -1, 1)", 3),
+        ("sup(sup(2*exp(-((p - c)/1e-4)^2 - ((q - 0.3137)/1e-3)^2), q, -2, 2), p, -1, 1)", 2),
+    ],
+)
+def test_a_narrow_peak_in_the_outer_of_two_controls_is_found(text, value):
+    found = at_points(compiled(text.replace("- c)", "- x/4 - 0.0037)")), X[::8, None])
+    np.testing.assert_allclose(found, value, rtol=1e-7)

@@ -1,5 +1,6 @@
 """Find the long, thin gaps in a region. An element has one polynomial, so one that spans a gap would join its sides."""
 
+from dataclasses import replace
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -8,7 +9,9 @@ from jaxtyping import Float, Int
 from neuralpde.arrays import Array
 from neuralpde.elements.galerkin.statement import whole_boundary
 from neuralpde.geometry.designs import design
+from neuralpde.geometry.patch import Patch
 from neuralpde.geometry.patchwork import Patchwork
+from neuralpde.geometry.polyhedron import Facets
 from neuralpde.geometry.proposals import Proposal, Proposer
 from neuralpde.geometry.rules import join
 from neuralpde.geometry.surfaces import slanted_surfaces
@@ -16,8 +19,8 @@ from neuralpde.problem.model import Problem
 
 # Gaps are looked for from this many points of the boundary. One that is found is traced with the second number.
 _SEARCH_POINTS, _TRACE_POINTS = 2048, 65536
-# However short a piece of the boundary is, it gets this many points, or its share of the second number.
-_ON_EACH_PIECE, _ON_ALL_PIECES = 64, 16384
+# However small a face of the boundary is, it gets this many points, or its share of the second number.
+_ON_EACH_FACE, _ON_ALL_FACES = 64, 16384
 # A piece may lie mostly off the boundary. Its share on it is found from these many tries, and more make up for it.
 _TRIALS, _MOST_TRIES = (64, 4096), 2**19
 # The widths that are tried, as halvings of the domain's size, and the bisections that follow.
@@ -29,10 +32,11 @@ _MOST_ELEMENTS = 3000
 
 
 class _Piece(NamedTuple):
-    """A smooth piece of the boundary, and the number of the shape that it belongs to."""
+    """Smooth `faces` of the boundary, and the number of the shape that they belong to."""
 
     proposal: Proposal
     shape: int
+    faces: int
 
 
 class _Walls(NamedTuple):
@@ -56,7 +60,8 @@ def thin_gaps(problem: Problem, slack: float) -> tuple[Array, Array] | None:
     duration = 1.0 if domain.time is None else (domain.upper - domain.lower)[domain.time]
     areas = np.exp([piece.proposal.log_size for piece in pieces]) / duration
     exposed = np.array([_exposed_share(piece.proposal) for piece in pieces])
-    shares, fewest = areas * exposed / area, min(_ON_EACH_PIECE, _ON_ALL_PIECES / len(pieces))
+    faces = np.array([piece.faces for piece in pieces])
+    shares, fewest = areas * exposed / area, faces * min(_ON_EACH_FACE, _ON_ALL_FACES / faces.sum())
 
     def searched(counts: Array) -> _Walls:
         tries = np.minimum(np.maximum(counts, fewest) / exposed, _MOST_TRIES)
@@ -74,8 +79,15 @@ def thin_gaps(problem: Problem, slack: float) -> tuple[Array, Array] | None:
 def _pieces_of(boundary: Patchwork) -> list[_Piece]:
     shapes, proposer = enumerate(dict.fromkeys(boundary.solid.primitives())), Proposer(boundary.domain)
     owners: dict[object, int] = {surface: number for number, shape in shapes for surface in slanted_surfaces(shape)}
-    curved = [(patch, owners[patch.surface]) for patch in boundary.patches if patch.surface]
-    return [_Piece(proposal, owner) for patch, owner in curved for proposal in proposer.proposals(patch, None)]
+    parts: list[tuple[Patch, int, int]] = []
+    for patch in boundary.patches:
+        if isinstance(patch.surface, Facets):
+            # One mesh holds the whole part, so each size of face stands for a shape.
+            for facets, count in patch.surface.by_size_of_face():
+                parts.append((replace(patch, surface=facets), -1 - len(parts), count))
+        elif patch.surface:
+            parts.append((patch, owners[patch.surface], 1))
+    return [_Piece(each, *rest) for patch, *rest in parts for each in proposer.proposals(patch, None)]
 
 
 def _exposed_share(proposal: Proposal) -> float:
