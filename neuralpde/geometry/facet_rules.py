@@ -2,14 +2,15 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import islice
 
 import numpy as np
 from jaxtyping import Bool, Float
 
 from neuralpde.arrays import Array
-from neuralpde.geometry.algebra import Corner
+from neuralpde.geometry.algebra import EVERYTHING, NOTHING, Corner, Shape
 from neuralpde.geometry.convex import QUARTERS, Polygons, clipped, on_polygons, stacked, triangles_of
-from neuralpde.geometry.place import Points
+from neuralpde.geometry.place import Points, Where
 from neuralpde.geometry.polyhedron import Facets, Polyhedron
 from neuralpde.geometry.prisms import Pieces, best_direction, drops
 
@@ -53,17 +54,31 @@ def _with_every_column(points: Array, columns: Sequence[int] | Array, lower: Cor
     return whole
 
 
-def on_facets(
-    facets: Facets, lower: Corner, upper: Corner, order: int, holds: Callable[[Array], Array] | None
-) -> Points:
-    """Return a rule for the area of the facets in a box, where a test `holds` if there is one."""
+def on_facets(facets: Facets, lower: Corner, upper: Corner, order: int, where: Where | None) -> Points:
+    """Return a rule for the area of the facets in a box, `where` a test holds if there is one."""
     whole = partial(_with_every_column, columns=facets.columns, lower=lower, upper=upper)
     polygons, own_normals = facets.pieces(lower, upper)
     sides = np.take(np.subtract(upper, lower), facets.columns)
     widths = np.maximum(np.ptp(polygons, axis=(0, 1)), 1e-12 * sides)
-    if holds is not None:
-        parts, owners = zip(*_where(polygons, widths, lambda points: holds(whole(points))), strict=True)
-        polygons, own_normals = stacked(*parts), own_normals[np.concatenate(owners)]
+
+    def kept(polygons: Polygons, normals: Array, holds: Test, answer: bool) -> Pieces:
+        parts, owners = zip(*_where(polygons, widths, lambda points: holds(whole(points)) == answer), strict=True)
+        return Pieces(stacked(*parts), normals[np.concatenate(owners)])
+
+    def within(pieces: Pieces, shape: Shape) -> Iterator[Pieces]:
+        if shape is EVERYTHING or not len(pieces.normals):
+            yield pieces
+            return
+        for first in islice(shape.primitives(), 1):
+            for answer in (True, False):
+                if (rest := shape.given(first, answer)) is not NOTHING:
+                    yield from within(kept(*pieces, first.holds, answer), rest)
+
+    if where and where.parts:
+        found = [Pieces(polygons[:0], own_normals[:0]), *within(Pieces(polygons, own_normals), where.parts)]
+        polygons, own_normals = stacked(*(each[0] for each in found)), np.concatenate([each[1] for each in found])
+    elif where:
+        polygons, own_normals = kept(polygons, own_normals, where.holds, True)
     points, weights, rows = on_polygons(polygons, widths, order)
     normals = np.zeros((len(points), len(lower)))
     normals[:, facets.columns] = own_normals[rows]

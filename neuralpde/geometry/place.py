@@ -31,6 +31,7 @@ class Where:
     `planes` lists, by column, the constants that the test compares a variable with. Cuts there are exact.
     `shape_on` gives the test as a shape, with some columns pinned. Without one it is sampled.
     `landmarks` lists, by column, values that lie within its small islands. Samples include them.
+    `parts` is the test as a shape, if a thin band could lie between its comparisons. Each is then followed by itself.
     """
 
     holds: Callable[[Array], Array]
@@ -38,6 +39,7 @@ class Where:
     planes: Mapping[int, Sequence[float]] = field(default_factory=dict)
     shape_on: Callable[[Mapping[int, float]], Shape | None] = lambda pinned: None
     landmarks: Mapping[int, Sequence[float]] = field(default_factory=dict)
+    parts: Shape | None = None
 
 
 class Place(Protocol):

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from neuralpde.arrays import Array
-from neuralpde.geometry.algebra import Corner
+from neuralpde.geometry.algebra import EVERYTHING, NOTHING, Corner
 from neuralpde.geometry.curves import Curve, roots
 from neuralpde.geometry.place import Where
 from neuralpde.geometry.rules import lattice
@@ -46,6 +46,8 @@ class WhereScanner:
 
     def survey(self, lower: Corner, upper: Corner) -> Array:
         """Return the test's answers all over a box."""
+        if self.where.parts and self.where.parts.within(lower, upper) not in (NOTHING, EVERYTHING):
+            return np.array([True, False])
         columns = [column for column in self.columns if lower[column] < upper[column]]
         return self._on_lattice(lower, upper, columns, self._samples(columns, lower, upper))
 
@@ -66,7 +68,15 @@ class WhereScanner:
         curves = [curve for curve in curves if across and len(later) == 1 and later[0] in curve.columns]
         if column not in self.columns and not curves:
             return np.empty(0, dtype=int), np.empty(0)
-        pattern = self._pattern(across, curves, *box) if across else self.holds
+        parts = [each.holds for each in dict.fromkeys(self.where.parts.primitives())] if self.where.parts else []
+        patterns = [self._pattern(across, curves, *box)] if across else parts or [self.holds]
+        found = [self._changes_of(pattern, points, column, box, rounds) for pattern in patterns]
+        rows, values = map(np.concatenate, zip(*found, strict=True))
+        return rows, values
+
+    def _changes_of(
+        self, pattern: Callable[[Array], Array], points: Array, column: int, box: tuple[Corner, Corner], rounds: int
+    ) -> tuple[Array, Array]:
         rows = np.arange(len(points))
         values = np.tile(self._samples([column], *box)[0], (len(points), 1))
         for finished in range(rounds + 1):

@@ -91,9 +91,8 @@ class Scan:
 
     def _on_facets(self, facets: Facets) -> Points:
         order, units = self._order_in(facets.columns), np.array([self.resolution.units])
-        points, normals, weights = on_facets(
-            facets, self.lower, self.upper, order, self.test.holds if self.test else None
-        )
+        where = self.test.where if self.test else None
+        points, normals, weights = on_facets(facets, self.lower, self.upper, order, where)
         weights = weights * np.linalg.norm(normals * units, axis=1) / units[0].take(facets.columns).prod()
         return self._extruded(Points(points, normals, weights), facets.columns)
 

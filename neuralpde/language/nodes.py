@@ -275,7 +275,7 @@ class Computed(sympy.Function):
 
     def on_intervals(self, arguments: Any) -> Any:
         """Return its least and its largest value, given those of the other arguments."""
-        return -np.inf, np.inf
+        return -float("inf"), float("inf")
 
     def _eval_derivative(self, symbol: sympy.Symbol) -> sympy.Expr:
         return sympy.Add(*(self.fdiff(number) * each.diff(symbol) for number, each in enumerate(self.args[1:], 2)))

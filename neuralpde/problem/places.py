@@ -30,6 +30,7 @@ from neuralpde.problem.shapes import shape_of
 from neuralpde.problem.ties import with_ties_settled
 
 _WHOLE = ("region", "domain")
+_KINKS = (sympy.Abs, sympy.Max, sympy.Min)
 # Cuts frame the islands of a test that are under this share of the domain. Facets are searched more coarsely.
 _TINY, _TINY_ON_FACETS = 1 / 32, 1 / 4
 
@@ -135,12 +136,14 @@ class Places:
         if test == sympy.true:
             return None
         levels = [level_of(each) for each in sorted(test.atoms(sympy.Rel), key=sympy.default_sort_key)]
-        curved = (level for level in levels if not plane_of(level))
+        curved = [level for level in levels if not plane_of(level)]
         middles, planes = islands_of(curved, self.domain, _TINY_ON_FACETS if self._has_mesh else _TINY)
         for column, value in filter(None, map(plane_of, levels)):
             planes.setdefault(column, []).append(value)
         planes = {column: sorted(set(values)) for column, values in planes.items() if values}
-        return Where(partial(at_points, test), tuple(sorted(self.scope.columns_read(test))), planes, landmarks=middles)
+        columns = tuple(sorted(self.scope.columns_read(test)))
+        parts = self._passing(test) if len(curved) > 1 or any(each.has(*_KINKS) for each in curved) else None
+        return Where(partial(at_points, test), columns, planes, landmarks=middles, parts=parts)
 
     @property
     def _has_mesh(self) -> bool:
@@ -150,8 +153,11 @@ class Places:
         """Return a curved test as a shape, whose interval bounds miss no small island, or None if it cannot be one."""
         test = calculus.move(test, {column: algebra.number(value) for column, value in pinned.items()})
         is_flat = all(plane_of(level_of(each)) for each in test.atoms(sympy.Rel))
-        is_unbounded = any(axis.spread or axis.stretch for axis in self.domain.axes)
-        if is_flat or is_unbounded or self._has_mesh or nodes.leaves(test, nodes.Table):
+        meets_facets = self._has_mesh and pinned.keys().isdisjoint(self.domain.space)
+        return None if is_flat or meets_facets or nodes.leaves(test, nodes.Table) else self._passing(test)
+
+    def _passing(self, test: sympy.Basic) -> Shape | None:
+        if any(axis.spread or axis.stretch for axis in self.domain.axes):
             return None
         try:
             return passing(test, self.domain.lower, self.domain.upper)
@@ -165,7 +171,7 @@ class Places:
             site = replace(site, test=with_ties_settled(site.test, walls))
         where = self.where(site.test)
         is_wall = site.name != "region" or not site.pinned.keys().isdisjoint(self.domain.space)
-        if where and (is_measured or (is_wall and set(where.columns) <= set(self.domain.space))):
+        if where and (is_measured or ((is_wall or where.parts) and set(where.columns) <= set(self.domain.space))):
             where = replace(where, shape_on=partial(self._shape_of, site.test))
         if site.pinned:
             return self.region.slice(dict(site.pinned), where)

@@ -89,6 +89,14 @@ def estimated(solution, correction=False):
     return estimate_errors(solution, settings, find_scales(solution.problem), Stopwatch())
 
 
+@pytest.mark.parametrize(("width", "is_judged"), [(0.1, True), (1e-4, False)])
+def test_a_control_that_training_misses_leaves_no_estimate(width, is_judged):
+    equation = f"u_t = laplace(u)/4 + sup(exp(-((p - 0.3137)/{width})^2) - p^2, p, -1, 1) - 0.9"
+    found = estimated(with_error({**HEAT, "equations": [equation]}, "t"))
+    assert (found.unknowns["u"] is not None) == is_judged
+    assert ("best control" in found.reason) != is_judged
+
+
 def estimate_and_truth(pde, error):
     solution = with_error(pde, error)
     problem = solution.problem
@@ -111,6 +119,17 @@ def estimate_and_truth(pde, error):
 def test_estimate_is_close_to_a_known_error(pde, error):
     estimate, truth = estimate_and_truth(pde, error)
     assert 0.8 < estimate / truth < 2
+
+
+def test_a_blow_up_far_beyond_the_distribution_raises_no_false_alarm():
+    pde = {
+        "domain": {"t": [0, 1], "x": {"normal": {"mean": 0, "std": 0.8}, "dim": 5}},
+        "equations": ["u_t = 5*u + dot(x, grad(u)) + laplace(u)/2"],
+        "conditions": ["u(0, x) = exp(-sum(x^2))"],
+        "exact": {"u": "exp(-sum(x^2))"},
+    }
+    estimate, truth = estimate_and_truth(pde, "exp(-sum(x^2))/10 + 1e3*sum(exp(-8*(x - 7)^2))")
+    assert 0.3 < estimate / truth < 3
 
 
 @pytest.mark.parametrize(

@@ -109,6 +109,7 @@ def test_the_default_tries_every_structure_and_a_periodic_problem_only_those_tha
 
     periodic = RING | {"periodic": ["x"], "conditions": []}
     assert kinds(RING) == {"pooled", "polynomial", "separable", "dgm"}
+    assert kinds(OPEN | {"conditions": ["u(0, x) = min(x)"]}) == {"pooled", "dgm"}
     assert kinds(periodic) == {"pooled", "dgm"}
     with pytest.raises(InputError, match="no periodic variable"):
         kinds(periodic, network={"kind": "separable"})

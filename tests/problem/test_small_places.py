@@ -81,13 +81,30 @@ def place_in_file(folder, entries, place):
     return load_config(folder / "spot.yaml").problem.terms[-1].place
 
 
-def test_a_spot_is_found_in_the_middle_of_a_facet(tmp_path):
+def place_on_tetrahedron(tmp_path, place):
     corners = ["".join("vertex {} {} {}\n".format(*TETRAHEDRON[each]) for each in face) for face in FACES]
     facets = "".join(f"facet normal 0 0 0\nouter loop\n{each}endloop\nendfacet\n" for each in corners)
     (tmp_path / "part.stl").write_text(f"solid part\n{facets}endsolid part\n")
     entries = "  domain: {x: [0, 1], y: [0, 1], z: [0, 1]}\n  shapes: {part: {mesh: part.stl}}\n  region: part"
-    place = place_in_file(tmp_path, entries, "part where (x - 0.21)^2 + (y - 0.33)^2 + (z - 0.46)^2 < 0.004^2")
+    return place_in_file(tmp_path, entries, place)
+
+
+def test_a_spot_is_found_in_the_middle_of_a_facet(tmp_path):
+    place = place_on_tetrahedron(tmp_path, "part where (x - 0.21)^2 + (y - 0.33)^2 + (z - 0.46)^2 < 0.004^2")
     assert measure(place) == pytest.approx(PI * 0.004**2, rel=2e-3)
+
+
+@pytest.mark.parametrize("band", ["abs(x + y - 0.4) < 1e-4", "0.3999 < x + y < 0.4001"])
+def test_a_thin_slanted_band_is_found_on_every_face_of_a_mesh(band, tmp_path):
+    faces = 0.4 + 0.6 + 0.6 + 0.4 * 3**0.5
+    assert measure(place_on_tetrahedron(tmp_path, f"part where {band}")) == pytest.approx(2e-4 * faces, rel=1e-3)
+
+
+def test_an_equation_holds_on_a_thin_band_beside_a_wide_part():
+    test = "abs(x + y - 0.8) < 1e-5 or x > 0.9"
+    equations = [f"laplace(u) = 1 where {test}", f"laplace(u) = 0 where not ({test})"]
+    problem = config_from({"pde": {**SQUARE, "equations": equations, "conditions": ["u = 0 on boundary"]}}).problem
+    assert measure(problem.terms[0].place) - 0.1 == pytest.approx(0.8 * 2e-5, rel=1e-6)
 
 
 def test_a_short_peak_of_a_table_is_found(tmp_path):

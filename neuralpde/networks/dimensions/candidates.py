@@ -13,7 +13,7 @@ from neuralpde.forms.form import form_of
 from neuralpde.networks import memory
 from neuralpde.networks.defaults import affordable, fill, resolve
 from neuralpde.networks.dimensions.formulas import HIGHEST_DEGREE, likeliest_terms
-from neuralpde.networks.dimensions.pooled_start import kinks
+from neuralpde.networks.dimensions.pooled_start import has_kinked_start
 from neuralpde.networks.models.inputs import Inputs
 from neuralpde.networks.optimizers.linear import footprint
 from neuralpde.problem.model import Problem
@@ -104,10 +104,10 @@ def candidates(problem: Problem, settings: Settings) -> list[Candidate]:
         given = settings.network or Network(kind="pooled")
         return [sizes.candidate(settings, fill(given, **separate.model_dump()), "given")]
     order = [(shared, "shared"), (separate, "separate"), *((each, "wide") for each in sizes.wide())]
-    for linear in () if kinks(problem) or sizes.length > _LONG else sizes.linear():
+    for linear in () if has_kinked_start(problem) or sizes.length > _LONG else sizes.linear():
         # Without pairs, a large linear model adds little to the separate features, so it comes after them.
         order.insert(0 if sizes.weights(linear) <= _CHEAP else 1 if linear.pairs else 2, (linear, "linear"))
-    if sizes.suits_products and not kinks(problem):
+    if sizes.suits_products and not has_kinked_start(problem):
         place = order.index((shared, "shared")) + 1
         order[place:place] = sizes.products()
     found = [sizes.candidate(settings, network, role) for network, role in order]

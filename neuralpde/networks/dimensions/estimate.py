@@ -14,7 +14,7 @@ from neuralpde.language.nodes import Jet, leaves
 from neuralpde.networks.dimensions.diffusion import Escape, NoEnd, NotADiffusion
 from neuralpde.networks.dimensions.linearised import LinearisedError, NoEstimate
 from neuralpde.networks.dimensions.output_paths import along_paths
-from neuralpde.networks.dimensions.peaks import Miss, hides_peak, worst_miss
+from neuralpde.networks.dimensions.peaks import Miss, hides_peak, with_missed_control, worst_miss
 from neuralpde.networks.dimensions.walks import Walker
 from neuralpde.problem.model import Unknown
 from neuralpde.problem.settings import Settings
@@ -70,6 +70,9 @@ def estimate_errors(solution: Solution, settings: Settings, scales: Scales, cloc
     miss = worst_miss(solution, scales, np.random.default_rng([settings.seed, 8]))
     if miss and miss.share > settings.accept:
         return found._replace(reason=_about_miss(miss))
+    if term := with_missed_control(solution, scales, settings.accept):
+        cause = f"The best control in '{term.text}' lies on a peak that is too narrow for the network's search."
+        return found._replace(reason=f"{cause} Give the control a smaller range.")
     try:
         try:
             walker = Walker(solution, rng, clock)

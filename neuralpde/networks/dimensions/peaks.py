@@ -8,13 +8,14 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
+import jax.numpy as jnp
 import numpy as np
 import sympy
 from jaxtyping import Float
 from scipy.optimize import minimize
 
 from neuralpde.arrays import Array
-from neuralpde.forms.scales import Scales, row_size
+from neuralpde.forms.scales import Scales, rms, row_size
 from neuralpde.forms.solution import Solution
 from neuralpde.forms.switches import switches
 from neuralpde.geometry.domain import Domain
@@ -22,6 +23,7 @@ from neuralpde.geometry.place import scatter
 from neuralpde.language import nodes
 from neuralpde.language.calculus import every_node
 from neuralpde.language.evaluate import evaluate, geometric
+from neuralpde.language.optimum import BestControl, Supremum
 from neuralpde.problem.model import Problem, Term
 
 Point = Float[Array, " columns"]
@@ -46,6 +48,8 @@ _ROUNDING = 1e-9
 _FAINT, _MASS_DOUBT = 1e-6, 0.01
 # The term is tested at this many points around a peak, as a factor such as x - c may vanish at the top.
 _NEARBY = 64
+# No estimate counts what a missed control adds to a residual, so it must be this far below `accept`.
+_CONTROL_SHARE = 0.1
 
 
 class Peak(NamedTuple):
@@ -73,6 +77,22 @@ def worst_miss(solution: Solution, scales: Scales, rng: np.random.Generator) -> 
         for peak in narrow_peaks(problem, term)
     ]
     return max(misses, key=lambda each: each.share, default=None)
+
+
+def with_missed_control(solution: Solution, scales: Scales, accept: float) -> Term | None:
+    """Return a term whose best control lies on a narrow peak. Interval bounds find that in NumPy, but not in JAX."""
+    for term in solution.problem.terms:
+        calls = term.residual.atoms(Supremum, BestControl)
+        if nodes.leaves(term.residual, nodes.NONLOCAL) or all(call.args[0].is_quadratic for call in calls):
+            continue
+        points = scatter(term.place, _SAMPLES)
+        found, trained = (
+            np.asarray(solution.evaluate(term.residual, xp.asarray(points.coordinates), xp, points.normals))
+            for xp in (np, jnp)
+        )
+        if rms(found - trained) > _CONTROL_SHARE * accept * row_size(solution.problem, term.residual, points, scales):
+            return term
+    return None
 
 
 def hides_peak(output: sympy.Expr, solution: Solution, accept: float) -> bool:

@@ -12,7 +12,7 @@ from neuralpde.forms.solution import Solution
 from neuralpde.forms.switches import switches
 from neuralpde.geometry.place import scatter
 from neuralpde.language.evaluate import at_points
-from neuralpde.language.nodes import NONLOCAL, Constant, Coordinate, Jet, Normal, leaves
+from neuralpde.language.nodes import NONLOCAL, Constant, Coordinate, Jet, Normal, Reduce, leaves
 from neuralpde.networks.initial import new_field
 from neuralpde.networks.models.field import NetworkField, embedded
 from neuralpde.networks.models.logarithms import with_logarithms
@@ -26,15 +26,27 @@ _CALIBRATION, _MOST_KINKS = 1024, 4
 
 def kinks(problem: Problem) -> list[tuple[Term, sympy.Expr]]:
     """Return each switch in a condition at an end of the time interval, with that condition."""
-    time = problem.domain.time
-    ends = () if time is None else (problem.domain.lower[time], problem.domain.upper[time])
     return [
         (term, switch)
-        for term in problem.terms
-        if time is not None and term.place.pinned.get(time) in ends
+        for term in _starts(problem)
         for switch in dict.fromkeys(switches(term.residual))
         if leaves(switch, Coordinate) and not leaves(switch, (Jet, Constant, Normal, *NONLOCAL))
     ][:_MOST_KINKS]
+
+
+def has_kinked_start(problem: Problem) -> bool:
+    """Whether there are `kinks`, or those of the largest or least component of a long vector, which get no neuron."""
+    extremes = (
+        each.args[1].name in ("max", "min") for term in _starts(problem) for each in term.residual.atoms(Reduce)
+    )
+    return bool(kinks(problem)) or any(extremes)
+
+
+def _starts(problem: Problem) -> list[Term]:
+    if (time := problem.domain.time) is None:
+        return []
+    ends = problem.domain.lower[time], problem.domain.upper[time]
+    return [term for term in problem.terms if term.place.pinned.get(time) in ends]
 
 
 def pooled_field(problem: Problem, settings: Settings, scales: Scales) -> NetworkField:

@@ -10,10 +10,12 @@ obstacle it may also stop, and e is the mean for the best rule of stopping.
 from dataclasses import dataclass
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
 from neuralpde.arrays import Array
+from neuralpde.forms.form import form_of
 from neuralpde.forms.solution import Solution
+from neuralpde.language.nodes import Jet
 from neuralpde.networks.dimensions.diffusion import Cloud, Coefficients, Escape, NoEnd, NotADiffusion
 from neuralpde.networks.dimensions.dynamics import read_dynamics
 from neuralpde.timing import OutOfTime, Stopwatch
@@ -40,13 +42,19 @@ _DEGENERATE = 1e-3
 _PIECE = 2048
 # A path's last step ends this share of the time interval beyond it, which is more than `contains` forgives.
 _PAST_THE_END = 1e-5
+# Far beyond its training points a network may blow up, and a path then gathers huge terms that cancel only in the mean.
+# So a linear problem is also solved without the network, from where a path first gets this many typical ranges from
+# the middle. That sum is taken if it is under this share of the other. A true error shows in both.
+_FAR, _CALMER = 1.0, 0.01
 
 
 @dataclass
 class Walks:
     """For each path: where it is, the component that it follows, its weight w, and the error that it has gathered.
 
-    `exposure` is ∫ |w| ds, and `passed` a point of the path, drawn in proportion to that.
+    `bare` is what it would have gathered for a solution that is zero. `exposure` is ∫ |w| ds, and `passed` a point
+    of the path, drawn in proportion to that.
+
     Under an obstacle, `errors` are for a path that stops where the network would, and `hindsight` for one that stops
     where it turns out best. Their means lie on either side of the error (Rogers, 2002). Else the two are the same.
     """
@@ -55,9 +63,14 @@ class Walks:
     components: Int[Array, " paths"]
     weights: Float[Array, " paths"]
     errors: Float[Array, " paths"]
+    bare: Float[Array, " paths"]
     hindsight: Float[Array, " paths"]
     exposure: Float[Array, " paths"]
     passed: Cloud
+
+    def gather(self, paths: Int[Array, " own"], found: Coefficients, factors: Float[Array, " own"]) -> None:
+        self.errors[paths] += factors * found.residual
+        self.bare[paths] += factors * found.source
 
 
 class Walker:
@@ -68,11 +81,13 @@ class Walker:
     """
 
     def __init__(self, solution: Solution, rng: np.random.Generator, clock: Stopwatch) -> None:
-        self.problem, self.rng = solution.problem, rng
+        self.problem, self.field, self.rng = solution.problem, solution.field, rng
         self.equations, self.conditions = read_dynamics(solution, rng)
         domain = self.problem.domain
         self.lower, self.logarithmic = domain.lower, list(domain.logarithmic)
         self.widths = np.array([axis.evenly_spread.upper - axis.evenly_spread.lower for axis in domain.axes])
+        self.middles = np.array([axis.evenly_spread.lower for axis in domain.axes]) + self.widths / 2
+        self.is_linear = all(form_of(term.residual).is_linear for term in self.problem.terms)
         self.periodic = np.array([axis.periodic for axis in domain.axes])
         self.walled = np.array([axis.spread is None and not axis.periodic for axis in domain.axes])
         self.clock, self.steps_taken, self._seconds_per_path = clock, 0, 0.0
@@ -98,8 +113,8 @@ class Walker:
         """Follow a path from each point to its end, in steps that are `coarseness` times the usual."""
         began, count = self.clock.seconds, len(starts)
         own = np.array(np.broadcast_to(components, count))
-        errors, hindsight, exposure = np.zeros((3, count))
-        walks = Walks(starts.copy(), own, np.ones(count), errors, hindsight, exposure, starts.copy())
+        errors, bare, hindsight, exposure = np.zeros((4, count))
+        walks = Walks(starts.copy(), own, np.ones(count), errors, bare, hindsight, exposure, starts.copy())
         self._walk(walks, coarseness)
         if count:
             self._seconds_per_path = (self.clock.seconds - began) / count
@@ -109,11 +124,14 @@ class Walker:
         """Gather the residual by the trapezoid rule, in which each point is `owed` half of the step that led to it."""
         count, side, has_obstacle = len(walks.points), self.equations[0].side, bool(self.equations[0].obstacle)
         owed, stopped, best = np.zeros(count), np.full(count, np.nan), np.full(count, np.inf)
+        when_far = np.full(count, np.nan)
         for step in range(_MOST_STEPS):
             live = self._survivors(walks, _LIGHT_IF_OBSTACLE if has_obstacle else _LIGHT)
             if step == _PATIENCE and self.problem.domain.time is None and (np.abs(walks.weights) >= 1).all():
                 break
             if not len(live):
+                unaided = when_far + walks.bare
+                walks.errors = np.where(np.abs(unaided) < _CALMER * np.abs(walks.errors), unaided, walks.errors)
                 walks.hindsight = side * np.minimum(best, side * walks.errors)
                 walks.errors = np.where(np.isnan(stopped), walks.errors, stopped)
                 return
@@ -128,10 +146,14 @@ class Walker:
                 on_stopping = walks.errors[live] + weights * (gap - residual * owed[live])
                 stopped[live] = np.where(stops & np.isnan(stopped[live]), on_stopping, stopped[live])
                 best[live] = np.minimum(best[live], side * on_stopping)
+            if self.is_linear and (far := np.isnan(when_far[live]) & self._are_far(here)).any():
+                paths, pending = live[far], (found.source - residual)[far] * owed[live[far]]
+                values = self._values(here[far], walks.components[paths]) + pending
+                when_far[paths] = walks.errors[paths] - walks.bare[paths] + weights[far] * values
             length, target = self._step(here, found, coarseness)
             length = length * self._move(walks, live, target)
             ended = walks.weights[live] == 0
-            walks.errors[live] -= weights * residual * (owed[live] + length * np.where(ended, 1.0, 0.5))
+            walks.gather(live, found._replace(residual=residual), -weights * (owed[live] + length * (1 + ended) / 2))
             owed[live] = length / 2
             walks.weights[live] *= np.exp(found.growth * length)
             if len(self.equations) > 1:
@@ -140,6 +162,16 @@ class Walker:
             kept = self.rng.random(len(live)) * walks.exposure[live] < np.abs(weights) * length
             walks.passed[live[kept]] = here[kept]
         raise NoEnd
+
+    def _are_far(self, points: Cloud) -> Bool[Array, " points"]:
+        even = points.copy()
+        even[:, self.logarithmic] = np.log(even[:, self.logarithmic])
+        return (np.abs(even - self.middles) > _FAR * self.widths).any(axis=1)
+
+    def _values(self, points: Cloud, components: Int[Array, " points"]) -> Float[Array, " points"]:
+        jets = [Jet(each) for each in range(len(self.equations))]
+        found = self.field.jets(points, jets)
+        return np.array([found[jet] for jet in jets])[components, np.arange(len(points))]
 
     def _survivors(self, walks: Walks, light: float) -> Int[Array, " live"]:
         sizes = np.abs(walks.weights)
@@ -247,10 +279,10 @@ class Walker:
                 depth = 2 * np.maximum(beyond, 0) / outward
                 # In a corner, the normal may be that of a face which the path is not crossing. It then waits there.
                 target[on] = np.where(beyond[:, None] > 0, target[on] - depth[:, None] * found.drift, walks.points[met])
-                walks.errors[met] += walks.weights[met] * depth * found.residual
+                walks.gather(met, found, walks.weights[met] * depth)
                 walks.weights[met] *= np.exp(-depth * found.growth)
             else:
-                walks.errors[met] += walks.weights[met] * found.residual / found.growth
+                walks.gather(met, found, walks.weights[met] / found.growth)
                 walks.weights[met] = 0
         if unmet.any():
             lost = paths[unmet]
