@@ -119,7 +119,8 @@ def sweep(
 def _place(
     device: shared.DeviceKind | None, coordinator: str | None = None, processes: int = 1, process: int = 0
 ) -> None:
-    from neuralpde.networks.devices import join_hosts, select_device
+    from neuralpde.networks.devices import select_device
+    from neuralpde.networks.hosts import join_hosts
 
     if process >= processes or (processes > 1 and not coordinator):
         raise InputError(

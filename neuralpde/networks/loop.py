@@ -12,7 +12,8 @@ from neuralpde.forms.scales import Scales
 from neuralpde.forms.solution import Solution
 from neuralpde.language.nodes import Coordinate, Jet, Leaf, leaves
 from neuralpde.networks.defaults import resolve
-from neuralpde.networks.devices import agreed, prepare_jax
+from neuralpde.networks.devices import prepare_jax
+from neuralpde.networks.hosts import agreed
 from neuralpde.networks.initial import borrowed_field, new_field, require_smoothness
 from neuralpde.networks.models.field import NetworkField
 from neuralpde.networks.recipe import Recipe

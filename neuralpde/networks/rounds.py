@@ -14,8 +14,9 @@ from neuralpde.forms.scales import Scales
 from neuralpde.forms.solution import Solution
 from neuralpde.geometry.place import Points
 from neuralpde.networks import memory, sampling
-from neuralpde.networks.devices import agreed, describe_devices, devices
+from neuralpde.networks.devices import describe_devices, devices
 from neuralpde.networks.groups import build_groups
+from neuralpde.networks.hosts import agreed
 from neuralpde.networks.models.field import NetworkField
 from neuralpde.networks.models.staged import StagedField
 from neuralpde.networks.objective import Objective

@@ -10,7 +10,7 @@ from types import FrameType
 from neuralpde.accuracy.outcome import Outcome
 from neuralpde.forms.progress import Progress
 from neuralpde.forms.solution import Solution
-from neuralpde.networks.devices import any_interrupted, wait_for_others
+from neuralpde.networks.hosts import any_interrupted, wait_for_others
 from neuralpde.problem.model import Config
 from neuralpde.runs.folder import Run
 from neuralpde.runs.history import Step, extend_history, read_history

@@ -17,7 +17,7 @@ from neuralpde.forms.field import Summed
 from neuralpde.forms.progress import Progress, finish
 from neuralpde.forms.scales import Scales
 from neuralpde.forms.solution import Solution
-from neuralpde.networks.devices import agreed
+from neuralpde.networks.hosts import agreed
 from neuralpde.problem.model import Config, Problem
 from neuralpde.solve.ansatz import Training, under_ansatz
 from neuralpde.solve.fixed_domain import on_fixed_domain

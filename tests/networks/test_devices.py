@@ -8,19 +8,19 @@ import numpy as np
 import pytest
 
 from neuralpde.errors import InputError
-from neuralpde.networks.devices import join_hosts
+from neuralpde.networks.hosts import join_hosts
 
 # The 43 rows do not divide evenly between the devices.
 TRAIN = """
 import json, sys
 from neuralpde.problem.load import config_from
 from neuralpde.forms.scales import find_scales
-from neuralpde.networks import devices
+from neuralpde.networks import devices, hosts
 from neuralpde.networks.loop import train_network
 from neuralpde.forms.progress import finish
 
 if sys.argv[1:]:
-    devices.join_hosts(sys.argv[1], 2, int(sys.argv[2]))
+    hosts.join_hosts(sys.argv[1], 2, int(sys.argv[2]))
 devices.select_device("cpu")
 config = config_from({
     "pde": {"domain": {"t": [0, 1], "x": [0, 1]}, "equations": ["u_t + u*u_x = 0"], "conditions": ["u(0, x) = x"]},

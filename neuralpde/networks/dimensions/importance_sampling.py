@@ -18,10 +18,10 @@ from neuralpde.forms.solution import Solution
 from neuralpde.geometry.designs import design as make_design
 from neuralpde.geometry.domain import Domain
 from neuralpde.geometry.place import Design, Place, Points, scatter
-from neuralpde.networks.devices import agreed
 from neuralpde.networks.dimensions.diffusion import NotADiffusion
 from neuralpde.networks.dimensions.outputs import readings_of
 from neuralpde.networks.dimensions.walks import Walker, Walks
+from neuralpde.networks.hosts import agreed
 from neuralpde.networks.models.flat import FlatField
 from neuralpde.problem.model import Problem
 from neuralpde.timing import Stopwatch

@@ -15,11 +15,11 @@ from neuralpde.forms.progress import Progress
 from neuralpde.forms.scales import Scales
 from neuralpde.forms.solution import Solution
 from neuralpde.networks import sampling
-from neuralpde.networks.devices import agreed
 from neuralpde.networks.dimensions.candidates import Candidate, candidates
 from neuralpde.networks.dimensions.pooled_start import grown, pooled_field
 from neuralpde.networks.dimensions.product_start import exploring_polynomial, product_field, refined_polynomial
 from neuralpde.networks.groups import build_groups
+from neuralpde.networks.hosts import agreed
 from neuralpde.networks.initial import new_field
 from neuralpde.networks.loop import Trained, train_network
 from neuralpde.networks.models.field import NetworkField
