@@ -130,7 +130,9 @@ def _march(problem: Problem) -> tuple[int | None, float]:
         for total, inner in batch.operators:
             then, seen = inner.points[:, column], now[total.parent]
             outside = (then < np.minimum(origin, seen) - slack) | (then > np.maximum(origin, seen) + slack)
-            if outside.any() or not looks_back(inner, seen):
+            # Beyond the domain a delay is not read, since `where` gives its history.
+            is_read = (domain.lower[column] - slack <= then) & (then <= domain.upper[column] + slack)
+            if (outside & is_read).any() or not looks_back(inner, seen):
                 return False
         return True
 
