@@ -62,6 +62,8 @@ def breaks(
         shared = [other for other in later if other in first.columns and other in second.columns]
         if not shared or _apart(first, second):
             continue
+        if isinstance(first, Implicit) and isinstance(second, Implicit) and first.family == second.family:
+            continue
         if isinstance(first, Implicit) or isinstance(second, Implicit):
             for pins in pinnings(first, second):
                 if any(pins[other] is None for other in shared):

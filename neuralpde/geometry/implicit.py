@@ -128,6 +128,13 @@ class Implicit(Primitive):
             corners[:, own] = low.min(axis=0), high.max(axis=0)
         return corners[0], corners[1]
 
+    @cached_property
+    def family(self) -> tuple[tuple[sympy.Expr, str], ...]:
+        """What levels share that differ by a factor and a constant only. Their surfaces never cross."""
+        factors = self.level.as_coefficients_dict()
+        terms = sorted((term for term in factors if not term.is_number), key=sympy.default_sort_key)
+        return tuple((term, f"{float(factors[term] / factors[terms[0]]):.12g}") for term in terms)
+
     def bounds(self, expression: sympy.Expr, low: Float[Array, "boxes own"], high: Array) -> Interval:
         ends = {column: Interval(low[:, axis], high[:, axis]) for axis, column in enumerate(self.columns)}
         return Interval(*(np.broadcast_to(each, len(low)) for each in enclose(expression, lambda n: ends[n.column])))

@@ -2,18 +2,22 @@
 
 import math
 import operator
+from collections.abc import Iterator
 from functools import reduce
+from itertools import pairwise
 
 import numpy as np
 import sympy
 
 from neuralpde.geometry.algebra import EVERYTHING, NOTHING, Corner, Shape
-from neuralpde.geometry.implicit import MOST_COLUMNS, Contour, Ends, below_zero, of_level
+from neuralpde.geometry.implicit import MOST_COLUMNS, Contour, Ends, Implicit, below_zero, of_level
 from neuralpde.geometry.rules import lattice
 from neuralpde.language import algebra, nodes
 
-# A test with `abs`, `max` or `min` may come to this many smooth levels.
-_MOST_LEVELS = 64
+# A test with kinks and steps may come to this many smooth levels, and to this many families of parallel ones.
+# The work grows as the square of either, and pairs from two families are searched for corners too.
+_MOST_LEVELS, _MOST_FAMILIES = 128, 64
+_STEPS = (sympy.floor, sympy.sign, sympy.Heaviside, sympy.Piecewise)
 
 # Jumps are looked for on this many lines along each column. They are off centre, where symmetry could hide one.
 _LINES, _OFF_CENTRE = 24, 0.4817
@@ -33,7 +37,7 @@ def passing(test: sympy.Basic, lower: Corner, upper: Corner) -> Shape:
         return EVERYTHING - passing(test.args[0], lower, upper)
     if not test.is_Relational or test.rel_op in ("==", "!="):
         raise ValueError("its test must compare variables by < or >, as x^2 + y^2 < 1 does")
-    levels = iter(range(_MOST_LEVELS))
+    levels, families = iter(range(_MOST_LEVELS)), set()
 
     def unfolded(level: sympy.Expr) -> Shape:
         """Write max(a, b) < 0 as a < 0 and b < 0, and likewise `min` and `abs`, so that each corner is exact."""
@@ -47,9 +51,36 @@ def passing(test: sympy.Basic, lower: Corner, upper: Corner) -> Shape:
                 wedge = angles_below(kink.args[0], kink.args[1], float((term - level) / factor))
                 return wedge if factor > 0 else EVERYTHING - wedge
         if next(levels, None) is None:
-            raise ValueError(f"its abs, max and min make more than {_MOST_LEVELS} surfaces")
+            raise ValueError(f"its kinks and steps make more than {_MOST_LEVELS} surfaces")
+        for step in sympy.postorder_traversal(level):
+            if isinstance(step, _STEPS):
+                pieces = (part & unfolded(level.xreplace({step: value})) for part, value in treads(step))
+                return reduce(operator.add, pieces)
+        families.add(_of_few_variables(level, *box).family)
+        if len(families) > _MOST_FAMILIES:
+            raise ValueError(f"its kinks and steps make more than {_MOST_FAMILIES} surfaces that are not parallel")
         _require_continuous(level, *box)
         return below_zero(level, *box)
+
+    def treads(step: sympy.Expr) -> Iterator[tuple[Shape, sympy.Expr]]:
+        """Yield the parts of the box in which a step is smooth, each with its value there."""
+        if isinstance(step, sympy.Piecewise):
+            rest = EVERYTHING
+            for value, own in step.args:
+                chosen = EVERYTHING if own == sympy.true else passing(own, *box)
+                yield rest & chosen, value
+                rest = rest - chosen
+        elif isinstance(step, sympy.floor):
+            shape = _of_few_variables(step, *box)
+            (low,), (high,) = shape.bounds(step, *(np.take(corner, shape.columns)[None] for corner in box))
+            if not high - low < _MOST_LEVELS:
+                raise ValueError(f"it has more than {_MOST_LEVELS} steps")
+            below = [unfolded(step.args[0] - each) for each in range(int(low) + 1, int(high) + 1)]
+            for value, (before, up_to) in enumerate(pairwise([NOTHING, *below, EVERYTHING]), int(low)):
+                yield up_to - before, sympy.Integer(value)
+        else:
+            negative = unfolded(step.args[0])
+            yield from ((negative, step.func(-1)), (EVERYTHING - negative, step.func(1)))
 
     def angles_below(y: sympy.Expr, x: sympy.Expr, angle: float) -> Shape:
         """Write atan2(y, x) < angle with two half planes, since atan2 itself jumps."""
@@ -62,11 +93,16 @@ def passing(test: sympy.Basic, lower: Corner, upper: Corner) -> Shape:
     return unfolded(algebra.subtract(test.lts, test.gts))
 
 
-def _require_continuous(level: sympy.Expr, lower: Ends, upper: Ends) -> None:
-    """Look along some lines for a level that has no value, or that changes sign by a jump."""
+def _of_few_variables(level: sympy.Expr, lower: Ends, upper: Ends) -> Implicit:
     shape = of_level(level, lower, upper)
     if len(shape.columns) > MOST_COLUMNS or len(shape.columns) < len(nodes.leaves(level, nodes.Coordinate)):
         raise ValueError(f"a comparison in it may read {MOST_COLUMNS} variables at most")
+    return shape
+
+
+def _require_continuous(level: sympy.Expr, lower: Ends, upper: Ends) -> None:
+    """Look along some lines for a level that has no value, or that changes sign by a jump."""
+    shape = _of_few_variables(level, lower, upper)
     shares = (np.arange(_LINES) + _OFF_CENTRE) / _LINES
     grid = lattice(
         [low + (upper[own] - low) * shares[: None if own in shape.columns else 1] for own, low in enumerate(lower)]

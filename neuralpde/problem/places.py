@@ -30,7 +30,8 @@ from neuralpde.problem.shapes import shape_of
 from neuralpde.problem.ties import with_ties_settled
 
 _WHOLE = ("region", "domain")
-_KINKS = (sympy.Abs, sympy.Max, sympy.Min)
+# With one of these, a single comparison can hold on a thin band.
+_KINKS = (sympy.Abs, sympy.Max, sympy.Min, *operators.JUMPS)
 # Cuts frame the islands of a test that are under this share of the domain. Facets are searched more coarsely.
 _TINY, _TINY_ON_FACETS = 1 / 32, 1 / 4
 
@@ -157,7 +158,7 @@ class Places:
         return None if is_flat or meets_facets or nodes.leaves(test, nodes.Table) else self._passing(test)
 
     def _passing(self, test: sympy.Basic) -> Shape | None:
-        if any(axis.spread or axis.stretch for axis in self.domain.axes):
+        if any(axis.spread for axis in self.domain.axes):
             return None
         try:
             return passing(test, self.domain.lower, self.domain.upper)

@@ -183,7 +183,7 @@ def test_a_faulty_mesh_is_named(mesh, monkeypatch, content, cause):
         (implicit("x == y"), "by < or >"),
         (implicit("u < x"), "unknown"),
         (implicit("sqrt(x - 0.5) < y"), "no value"),
-        (implicit("floor(3*x) < 2*y - 0.5"), "by a jump"),
+        (implicit("atan(1/(x - 0.3137)) < y - 0.5"), "by a jump"),
         ({"ellipse": {"center": 0, "radii": [1, 2, 3]}}, "2 positive radii"),
         ({"mesh": "part.stl"}, "three Cartesian variables"),
     ],

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from neuralpde.forms.solution import Solution
 from neuralpde.problem.load import config_from, load_config
 
 PI = np.pi
@@ -59,6 +60,10 @@ CASES = {
     "a bore named by its own equation": (BORED, f"boundary where {FROM_BORE} <= 0.2", 0.4 * PI),
     "all but that bore": (BORED, f"boundary where {FROM_BORE} > 0.2", 6 - 0.08 * PI),
     "a spot on a sphere": (BALL, "part where (x - 0.48)^2 + (y - 0.6)^2 + (z - 0.64)^2 < 0.003^2", PI * 0.003**2),
+    "thin stripes": (CUBE, "z = 1 where mod(x + y + 0.13, 0.5) < 1e-4", 1e-4 * (0.37 + 0.87 + 0.63 + 0.13)),
+    "forty thin stripes": (CUBE, "z = 1 where mod(x + y + 0.13, 0.05) < 1e-6", 20e-6),
+    "a band that changes sides": (CUBE, "z = 1 where abs(y - 0.5 - 0.3*x*sign(x - 0.4)) < 1e-4", 2e-4),
+    "a band that changes width": (CUBE, "z = 1 where abs(y - x/2 - 0.1) < where(x < 0.3, 1e-4, 2e-4)", 3.4e-4),
     "a zone of a sphere": (BALL, "part where abs(z - 0.3137) < 1e-5", 2 * PI * 2e-5),
 }
 
@@ -105,6 +110,18 @@ def test_an_equation_holds_on_a_thin_band_beside_a_wide_part():
     equations = [f"laplace(u) = 1 where {test}", f"laplace(u) = 0 where not ({test})"]
     problem = config_from({"pde": {**SQUARE, "equations": equations, "conditions": ["u = 0 on boundary"]}}).problem
     assert measure(problem.terms[0].place) - 0.1 == pytest.approx(0.8 * 2e-5, rel=1e-6)
+
+
+@pytest.mark.parametrize("ends", [[0, "inf"], ["-inf", "inf"]])
+def test_a_thin_band_is_integrated_on_an_endless_strip(ends):
+    pde = {
+        "domain": {"x": ends, "y": [0, 1]},
+        "equations": ["laplace(u) = u"],
+        "conditions": ["u = 0 on boundary"],
+        "outputs": {"area": "integral(1 on region where abs(x + y - 1.8) < 1e-4 or (0 < x < 0.01 and y > 0.99))"},
+    }
+    (area,) = Solution(config_from({"pde": pde}).problem, None, np.zeros(0)).outputs().values()
+    assert area == pytest.approx(3e-4, rel=1e-6)
 
 
 def test_a_short_peak_of_a_table_is_found(tmp_path):
