@@ -15,7 +15,7 @@ from neuralpde.forms.breaks import all_breaks
 from neuralpde.forms.extrema import Searched
 from neuralpde.forms.field import Field, Jets, Layout
 from neuralpde.forms.integrals import FINEST_TOLERANCE, MOST_NODES, Integrator
-from neuralpde.forms.scope import Scope
+from neuralpde.forms.scope import PointScope
 from neuralpde.forms.solution import Solution
 from neuralpde.language.calculus import every_node
 from neuralpde.language.nodes import NONLOCAL, Extremum, Integral, Jet, Leaf, PlaceIntegral, leaves
@@ -156,7 +156,7 @@ def _as_they_are(
         layout = Layout.of(meshed.field, problem.domain)
         integrator = Integrator(fields, constants, layout, tolerance, floor, nodes, searched)
         try:
-            values, errors = integrator.evaluate(expression, Scope(centre, 0 * centre, {}))
+            values, errors = integrator.evaluate(expression, PointScope(centre, 0 * centre, {}))
         except _NotReached:
             found[name] = None, Output(None)
         else:

@@ -14,7 +14,7 @@ from neuralpde.arrays import Array
 from neuralpde.errors import InputError
 from neuralpde.forms.known import read_by
 from neuralpde.forms.quadrature import pieces_between
-from neuralpde.forms.scope import Scope
+from neuralpde.forms.scope import PointScope
 from neuralpde.forms.switches import Switch, changes, switches_in
 from neuralpde.geometry.algebra import EVERYTHING
 from neuralpde.geometry.domain import Domain
@@ -54,7 +54,7 @@ class Nodes(NamedTuple):
     """A rule: node i lies at row i of the `scope`, and adds to the sum numbered `parent[i]`."""
 
     parent: Int[Array, " nodes"]
-    scope: Scope
+    scope: PointScope
     weights: Float[Array, " nodes"]
 
     @classmethod
@@ -62,7 +62,7 @@ class Nodes(NamedTuple):
         """Return the nodes of all the parts, sorted by parent."""
         parents, scopes, weights = zip(*parts, strict=True)
         order = np.argsort(parent := np.concatenate(parents), kind="stable")
-        return cls(parent[order], Scope.join(scopes).take(order), np.concatenate(weights)[order])
+        return cls(parent[order], PointScope.join(scopes).take(order), np.concatenate(weights)[order])
 
 
 class Extent(Protocol):
@@ -71,7 +71,7 @@ class Extent(Protocol):
     `singular` is as in `quadrature.on_pieces`. `switches` are those of the integrand that no cell ends at yet.
     """
 
-    owners: Scope
+    owners: PointScope
     variables: list[Any]
     singular: int
     switches: list[Switch]
@@ -80,7 +80,7 @@ class Extent(Protocol):
     def cells(self) -> Cells:
         """The cells to start from."""
 
-    def at(self, owner: Array, coordinates: Array) -> tuple[Scope, Array]:
+    def at(self, owner: Array, coordinates: Array) -> tuple[PointScope, Array]:
         """Return the points with these values of the variables, and the measure of a unit step there."""
 
     def trimmed(self, cells: Cells) -> Cells:
@@ -93,7 +93,7 @@ class Extent(Protocol):
 class Line:
     """The intervals of an `Integral`, cut where the field or a known switch has an edge. `cuts` has a row for each."""
 
-    def __init__(self, node: nodes.Integral, owners: Scope, breaks: Breaks) -> None:
+    def __init__(self, node: nodes.Integral, owners: PointScope, breaks: Breaks) -> None:
         self.node, self.owners, self.variables = node, owners, [node.variable]
         self.lower, self.upper = owners.value(node.lower), owners.value(node.upper)
         self.singular = _singularity(node)
@@ -121,7 +121,7 @@ class Line:
         owner, start, end = pieces_between(self.lower, self.upper, cuts, keep_empty=False)
         return Cells(owner, start[:, None], end[:, None], np.zeros(len(owner), bool))
 
-    def at(self, owner: Array, coordinates: Array) -> tuple[Scope, Array]:
+    def at(self, owner: Array, coordinates: Array) -> tuple[PointScope, Array]:
         scope = self.owners.take(owner)
         inner = scope._replace(bound={**scope.bound, self.node.variable: coordinates[:, 0]})
         return inner, np.sign(self.upper - self.lower)[owner]
@@ -147,7 +147,7 @@ class Sheet:
 
     singular = 0
 
-    def __init__(self, node: nodes.PlaceIntegral, patch: Patch, owners: Scope, elements: Boxes) -> None:
+    def __init__(self, node: nodes.PlaceIntegral, patch: Patch, owners: PointScope, elements: Boxes) -> None:
         self.domain: Domain = node.place.domain
         self.patch, self.owners, self.elements = patch, owners, elements
         self.columns = [column for column in self.domain.space if column not in patch.pinned]
@@ -175,7 +175,7 @@ class Sheet:
             parts.append(shared.take(np.tile(np.arange(count), len(members)))._replace(owner=np.repeat(members, count)))
         return Cells(*(np.concatenate(each) for each in zip(*parts, strict=True)))
 
-    def at(self, owner: Array, coordinates: Array) -> tuple[Scope, Array]:
+    def at(self, owner: Array, coordinates: Array) -> tuple[PointScope, Array]:
         scope = self.owners.take(owner)
         scope.points[:, self.columns] = coordinates
         scope.points[:, list(self.patch.pinned)] = list(self.patch.pinned.values())
@@ -210,7 +210,7 @@ class Sheet:
         scope, density = self._measured(scope._replace(normals=normals))
         return Nodes(cell, scope, weights * density)
 
-    def _measured(self, scope: Scope) -> tuple[Scope, Array]:
+    def _measured(self, scope: PointScope) -> tuple[PointScope, Array]:
         density = volume_factor(self.domain, scope.points)
         if not scope.normals.any():
             return scope, density

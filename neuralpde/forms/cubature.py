@@ -18,7 +18,7 @@ from neuralpde.forms.cells import Cells, Extent, Nodes
 from neuralpde.forms.crossings import Crossings, Survey
 from neuralpde.forms.narrow import NarrowFeatures
 from neuralpde.forms.quadrature import lobatto, on_pieces, to_legendre
-from neuralpde.forms.scope import Scope
+from neuralpde.forms.scope import PointScope
 from neuralpde.forms.swept import along_steepest, swept_peaks
 from neuralpde.geometry.rules import lattice
 from neuralpde.language import nodes
@@ -80,8 +80,8 @@ class Cubature:
         self,
         extent: Extent,
         formula: sympy.Expr,
-        integrand: Callable[[Scope], Estimate],
-        argument: Callable[[sympy.Expr, Scope], Array],
+        integrand: Callable[[PointScope], Estimate],
+        argument: Callable[[sympy.Expr, PointScope], Array],
         effort: Effort,
     ) -> None:
         def arguments(owner: Array, coordinates: Array) -> Array:
@@ -216,7 +216,7 @@ class Cubature:
         order, survey = self.effort.order, self.crossings.survey(cells, self.effort.order)
         fine, coarse = (self._nodes(cells, survey, each) for each in (order, self.coarse))
         self.effort.nodes -= len(fine.parent) + len(coarse.parent)
-        both = self.integrand(Scope.join([fine.scope, coarse.scope]))
+        both = self.integrand(PointScope.join([fine.scope, coarse.scope]))
         values, rough = np.split(both.values, [len(fine.parent)], axis=1)
         sums = _totals(fine.parent, (fine.weights * values).T, count)
         errors = _SAFETY * np.abs(sums - _totals(coarse.parent, (coarse.weights * rough).T, count))

@@ -11,11 +11,11 @@ import sympy
 from neuralpde.arrays import Array
 from neuralpde.forms.cubature import Estimate
 from neuralpde.forms.field import Layout
-from neuralpde.forms.scope import Scope
+from neuralpde.forms.scope import PointScope
 from neuralpde.geometry.search import ROUNDING, Search, Summits
 from neuralpde.language import nodes
 
-Evaluator = Callable[[sympy.Expr, Scope], Estimate]
+Evaluator = Callable[[sympy.Expr, PointScope], Estimate]
 """Evaluates an expression on one field."""
 
 Heights = Callable[[Array, Array], Array]
@@ -41,7 +41,7 @@ Searched = dict[Hashable, Found]
 
 
 def extrema(
-    node: nodes.Extremum, owners: Scope, evaluators: Sequence[Evaluator], layout: Layout, searched: Searched
+    node: nodes.Extremum, owners: PointScope, evaluators: Sequence[Evaluator], layout: Layout, searched: Searched
 ) -> Estimate:
     """Return the node at each owner for each field, and what the search leaves in doubt for the first."""
     read = []
@@ -57,11 +57,11 @@ def extrema(
     return Estimate(np.transpose([values for values, _ in read]), np.array([error for _, error in read]))
 
 
-def _at(owner: Scope, points: Array, normals: Array) -> Scope:
-    return Scope(points, normals, {name: np.repeat(each, len(points)) for name, each in owner.bound.items()})
+def _at(owner: PointScope, points: Array, normals: Array) -> PointScope:
+    return PointScope(points, normals, {name: np.repeat(each, len(points)) for name, each in owner.bound.items()})
 
 
-def _heights(node: nodes.Extremum, owner: Scope, evaluate: Evaluator, points: Array, normals: Array) -> Array:
+def _heights(node: nodes.Extremum, owner: PointScope, evaluate: Evaluator, points: Array, normals: Array) -> Array:
     """Return what is to be largest. It is -inf where an unknown does not live, as beyond a boundary that moves."""
     scope = _at(owner, points, normals)
     heights = node.sign * evaluate(node.body, scope).values[0]
@@ -71,7 +71,7 @@ def _heights(node: nodes.Extremum, owner: Scope, evaluate: Evaluator, points: Ar
     return heights
 
 
-def _found(node: nodes.Extremum, owner: Scope, heights: Sequence[Heights], layout: Layout) -> Found:
+def _found(node: nodes.Extremum, owner: PointScope, heights: Sequence[Heights], layout: Layout) -> Found:
     """Beside a jump all fields overshoot by about as much, so equal peaks prove nothing. Their shapes must agree."""
     search = Search(node.place, node.space, layout.boxes)
     summits = [search.summits(each, owner.points[0]) for each in heights]

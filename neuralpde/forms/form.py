@@ -14,7 +14,7 @@ from neuralpde.forms.integrals import with_numbers
 from neuralpde.forms.known import VARYING, known_parts
 from neuralpde.forms.low_rank import times
 from neuralpde.forms.nonlocal_operators import QuadratureSettings, Sum, expand
-from neuralpde.forms.scope import Scope
+from neuralpde.forms.scope import PointScope
 from neuralpde.forms.switches import switches
 from neuralpde.geometry.place import Points
 from neuralpde.language import nodes
@@ -73,7 +73,7 @@ class Form:
         self, points: Points, settings: QuadratureSettings, bound: Mapping[nodes.Bound, Array] | None = None
     ) -> Batch:
         """Work out, in NumPy, all that does not depend on the solution at these points."""
-        return self._bind(Scope(points.coordinates, points.normals, bound or {}), settings)
+        return self._bind(PointScope(points.coordinates, points.normals, bound or {}), settings)
 
     def sites(self, batch: Batch) -> Iterator[tuple[Array, tuple[Jet, ...]]]:
         """Yield each array of points at which jets are needed, with those jets."""
@@ -141,7 +141,7 @@ class Form:
         varying: list[Any] = nodes.leaves(self.expression, VARYING)
         return {node: partial(self.expression, Leaf(node)) for node in varying}
 
-    def _bind(self, scope: Scope, settings: QuadratureSettings) -> Batch:
+    def _bind(self, scope: PointScope, settings: QuadratureSettings) -> Batch:
         operators = []
         for node, form in self.operators:
             total, inner = expand(node, scope, settings)

@@ -14,7 +14,7 @@ from neuralpde.forms.cells import Cells, Extent, Line, Nodes, Sheet
 from neuralpde.forms.cubature import Cubature, Effort, Estimate
 from neuralpde.forms.field import Layout
 from neuralpde.forms.known import known_parts, read_by
-from neuralpde.forms.scope import Scope
+from neuralpde.forms.scope import PointScope
 from neuralpde.forms.switches import switches_in
 from neuralpde.geometry.place import Breaks
 from neuralpde.geometry.quasi_monte_carlo import needs_sampling
@@ -29,7 +29,7 @@ _NODES, _NODES_PER_TARGET = 200_000, 4000
 _FADING = 8
 
 
-def along_line(node: nodes.Integral, scope: Scope, breaks: Breaks, order: int, piecewise: bool) -> Nodes:
+def along_line(node: nodes.Integral, scope: PointScope, breaks: Breaks, order: int, piecewise: bool) -> Nodes:
     """Return a rule for each point of the scope. Unless `piecewise`, its size follows from their number alone."""
     line, factors = Line(node, scope, breaks), _factors(node.body, (node.variable,))
     shared = tuple(each for each in factors if read_by(each) == {node.variable})
@@ -43,7 +43,7 @@ def along_line(node: nodes.Integral, scope: Scope, breaks: Breaks, order: int, p
     return Nodes(rule.parent, line.at(rule.parent, rule.nodes[:, None])[0], rule.weights)
 
 
-def over_place(node: nodes.PlaceIntegral, scope: Scope, breaks: Breaks, order: int, piecewise: bool) -> Nodes:
+def over_place(node: nodes.PlaceIntegral, scope: PointScope, breaks: Breaks, order: int, piecewise: bool) -> Nodes:
     """Return a rule for each point of the scope. Unless `piecewise`, its size follows from their number alone."""
     space = tuple(nodes.Coordinate(column) for column in node.space)
     factors = () if needs_sampling(node.place.domain) else _factors(node.body, space)
@@ -89,7 +89,7 @@ def _is_affine(part: sympy.Expr) -> bool:
 def _adapted(extent: Extent, factors: Sequence[sympy.Expr], order: int) -> tuple[Cubature, Cells]:
     """Return cells on which a rule of this order suits each factor, times any smooth function."""
 
-    def integrand(scope: Scope) -> Estimate:
+    def integrand(scope: PointScope) -> Estimate:
         # A factor may be undefined where a `where` does not use it.
         values = np.nan_to_num([scope.value(each) for each in factors], posinf=0, neginf=0)
         # A factor that is odd about a cell's centre would cancel in both rules, unlike its product with the solution.
@@ -119,7 +119,7 @@ def _shared_cuts(
 
 
 def _on_patches(
-    node: nodes.PlaceIntegral, scope: Scope, breaks: Breaks, factors: Sequence[sympy.Expr], order: int
+    node: nodes.PlaceIntegral, scope: PointScope, breaks: Breaks, factors: Sequence[sympy.Expr], order: int
 ) -> Nodes:
     edges = [each if column in node.space else np.array([-np.inf, np.inf]) for column, each in enumerate(breaks)]
     elements = Layout.between(edges, order).boxes
@@ -127,8 +127,8 @@ def _on_patches(
     return Nodes.join([cubature.rule(cells) for cubature, cells in adapted])
 
 
-def _anywhere(columns: int) -> Scope:
-    return Scope(np.zeros((1, columns)), np.zeros((1, columns)), {})
+def _anywhere(columns: int) -> PointScope:
+    return PointScope(np.zeros((1, columns)), np.zeros((1, columns)), {})
 
 
 def hull(node: nodes.Integral, breaks: Breaks) -> tuple[float, float]:

@@ -17,7 +17,7 @@ from neuralpde.forms.field import Field, Layout
 from neuralpde.forms.known import free_nodes
 from neuralpde.forms.nonlocal_operators import QuadratureSettings, expand
 from neuralpde.forms.sampled_integrals import sampled_integral
-from neuralpde.forms.scope import Scope
+from neuralpde.forms.scope import PointScope
 from neuralpde.geometry.quasi_monte_carlo import needs_sampling
 from neuralpde.language import algebra, nodes
 from neuralpde.language.calculus import every_node
@@ -54,7 +54,7 @@ class Integrator:
         order = min(self.layout.degree + 2, self.layout.degree * 5 // 8 + 4)
         self._effort = Effort(order, self.tolerance, self.most_nodes)
 
-    def evaluate(self, expression: sympy.Expr, scope: Scope) -> Estimate:
+    def evaluate(self, expression: sympy.Expr, scope: PointScope) -> Estimate:
         """Return the values on each field, and the quadrature's error."""
         count, rows = len(scope.points), len(self.constants)
         linked: list[Any] = nodes.leaves(expression, nodes.NONLOCAL)
@@ -78,7 +78,7 @@ class Integrator:
                 errors += np.where(np.isfinite(sums[node].errors), np.abs(value(0, node) - values[0]), np.inf)
         return Estimate(values, errors)
 
-    def _nonlocal(self, node: Any, scope: Scope) -> Estimate:
+    def _nonlocal(self, node: Any, scope: PointScope) -> Estimate:
         count, rows = len(scope.points), len(self.constants)
         if not count:
             return Estimate(np.zeros((rows, 0)), np.zeros(0))
@@ -105,14 +105,14 @@ class Integrator:
     def _alone(self, row: int) -> "Integrator":
         return replace(self, fields=self.fields[row : row + 1], constants=[self.constants[row]], searched={})
 
-    def _at_front(self, node: nodes.Moved, scope: Scope, row: int) -> Array:
+    def _at_front(self, node: nodes.Moved, scope: PointScope, row: int) -> Array:
         """Each field has the front in a place of its own."""
         alone, points = self._alone(row), scope.points.copy()
         for column, target in node.targets:
             points[:, column] = alone.evaluate(target, scope).values[0]
         return alone.evaluate(node.body, scope._replace(points=points)).values[0]
 
-    def _extents(self, node: nodes.Integral | nodes.PlaceIntegral, owners: Scope) -> Iterator[Extent]:
+    def _extents(self, node: nodes.Integral | nodes.PlaceIntegral, owners: PointScope) -> Iterator[Extent]:
         if isinstance(node, nodes.Integral):
             yield Line(node, owners, self.layout.edges)
         else:
@@ -147,5 +147,5 @@ def number_of(node: nodes.Integral | nodes.PlaceIntegral) -> tuple[float, float]
     places = every_node(nodes.Leaf(node), nodes.OverPlace)
     ends = np.array([places[0].place.domain.lower, places[0].place.domain.upper] if places else [[0.0], [1.0]])
     integrator = Integrator([], [np.zeros(0)], Layout.between(list(ends.T), _KNOWN_ORDER))
-    values, errors = integrator.evaluate(nodes.Leaf(node), Scope(ends[:1], 0 * ends[:1], {}))
+    values, errors = integrator.evaluate(nodes.Leaf(node), PointScope(ends[:1], 0 * ends[:1], {}))
     return float(values[0, 0]), float(errors[0])

@@ -10,7 +10,7 @@ from neuralpde.arrays import Array, Namespace
 from neuralpde.forms import fractional_laplacian, integral_rules, quadrature
 from neuralpde.forms.caputo_rules import unit_rule
 from neuralpde.forms.low_rank import Product
-from neuralpde.forms.scope import Scope
+from neuralpde.forms.scope import PointScope
 from neuralpde.geometry.domain import Domain
 from neuralpde.geometry.place import Breaks
 from neuralpde.language import nodes
@@ -82,7 +82,7 @@ class Sum(NamedTuple):
         return Product(csr_array((factors, self.same, np.arange(rows + 1)), (rows, sums)), matrix(weights, sums))
 
 
-def expand(node: Any, scope: Scope, settings: QuadratureSettings) -> tuple[Sum, Scope]:
+def expand(node: Any, scope: PointScope, settings: QuadratureSettings) -> tuple[Sum, PointScope]:
     """Return the sum that stands for a non-local node at these points, and the points that it reads."""
     expanders: dict[type, Any] = {
         nodes.Moved: _moved,
@@ -94,14 +94,14 @@ def expand(node: Any, scope: Scope, settings: QuadratureSettings) -> tuple[Sum, 
     return expanders[type(node)](node, scope, settings)
 
 
-def _moved(node: nodes.Moved, scope: Scope, settings: QuadratureSettings) -> tuple[Sum, Scope]:
+def _moved(node: nodes.Moved, scope: PointScope, settings: QuadratureSettings) -> tuple[Sum, PointScope]:
     points = scope.points.copy()
     for column, target in node.targets:
         points[:, column] = scope.value(target)
     return Sum(np.arange(len(points)), np.ones(len(points))), scope._replace(points=points)
 
 
-def _integral(node: nodes.Integral, scope: Scope, settings: QuadratureSettings) -> tuple[Sum, Scope]:
+def _integral(node: nodes.Integral, scope: PointScope, settings: QuadratureSettings) -> tuple[Sum, PointScope]:
     same = None
     if settings.piecewise and len((distinct := scope.distinct(node))[0]) < len(scope.points):
         scope, same = scope.take(distinct[0]), distinct[1]
@@ -109,15 +109,17 @@ def _integral(node: nodes.Integral, scope: Scope, settings: QuadratureSettings) 
     return Sum(parent, weights, same=same), inner
 
 
-def _place_integral(node: nodes.PlaceIntegral, scope: Scope, settings: QuadratureSettings) -> tuple[Sum, Scope]:
+def _place_integral(
+    node: nodes.PlaceIntegral, scope: PointScope, settings: QuadratureSettings
+) -> tuple[Sum, PointScope]:
     first, same = scope.distinct(node) if settings.piecewise else (np.arange(len(scope.points)), None)
     rule = integral_rules.over_place(node, scope.take(first), settings.breaks, settings.order, settings.piecewise)
     return Sum(rule.parent, rule.weights, same=same), rule.scope
 
 
 def _fractional_laplacian(
-    node: nodes.FractionalLaplacian, scope: Scope, settings: QuadratureSettings
-) -> tuple[Sum, Scope]:
+    node: nodes.FractionalLaplacian, scope: PointScope, settings: QuadratureSettings
+) -> tuple[Sum, PointScope]:
     breaks = [settings.breaks[column] for column in node.space] if settings.piecewise else None
     rule = fractional_laplacian.rule(node, scope.points[:, node.space], breaks, settings.order)
     inner = scope.take(rule.parent)
@@ -125,7 +127,7 @@ def _fractional_laplacian(
     return Sum(rule.parent, rule.weights), inner
 
 
-def _caputo(node: nodes.Caputo, scope: Scope, settings: QuadratureSettings) -> tuple[Sum, Scope]:
+def _caputo(node: nodes.Caputo, scope: PointScope, settings: QuadratureSettings) -> tuple[Sum, PointScope]:
     targets, count = scope.points[:, node.column], settings.order
     is_fitted = bool(nodes.leaves(node.order, nodes.Constant))
     if settings.piecewise and not is_fitted:
@@ -142,7 +144,7 @@ def _caputo(node: nodes.Caputo, scope: Scope, settings: QuadratureSettings) -> t
     return Sum(rule.parent, rule.weights, kernel=kernel), inner
 
 
-def _smooth_caputo(node: nodes.Caputo, scope: Scope, settings: QuadratureSettings) -> tuple[Sum, Scope]:
+def _smooth_caputo(node: nodes.Caputo, scope: PointScope, settings: QuadratureSettings) -> tuple[Sum, PointScope]:
     """Scale one rule to each target, for a field that is smooth but for its powers of the time since the start."""
     order, count = float(node.order), settings.order
     beta, elapsed = node.whole - order, np.maximum(scope.points[:, node.column, None] - node.start, 0)
@@ -157,7 +159,7 @@ def _smooth_caputo(node: nodes.Caputo, scope: Scope, settings: QuadratureSetting
     return Sum(parent, (shares * (elapsed * rounding) ** beta).ravel()), inner
 
 
-def _shared_caputo(node: nodes.Caputo, scope: Scope, settings: QuadratureSettings) -> tuple[Sum, Scope]:
+def _shared_caputo(node: nodes.Caputo, scope: PointScope, settings: QuadratureSettings) -> tuple[Sum, PointScope]:
     """Build one rule for each distinct target, and read the operand once on each line along the variable."""
     from scipy.sparse import csr_array
 

@@ -9,7 +9,7 @@ from jaxtyping import Float
 
 from neuralpde.arrays import Array
 from neuralpde.forms.cubature import Estimate
-from neuralpde.forms.scope import Scope
+from neuralpde.forms.scope import PointScope
 from neuralpde.geometry.quasi_monte_carlo import KNOTS, Tilt, sampled_rule
 from neuralpde.language import nodes
 
@@ -32,7 +32,7 @@ _QUANTILE_POINTS, _MOST_QUANTILE_COLUMNS = 4096, 12
 
 
 def sampled_integral(
-    node: nodes.PlaceIntegral, owners: Scope, integrand: Callable[[Scope], Estimate], most_nodes: float
+    node: nodes.PlaceIntegral, owners: PointScope, integrand: Callable[[PointScope], Estimate], most_nodes: float
 ) -> Estimate:
     """Return the integral at each of the owners' times and parameters."""
     each = most_nodes * min(1, _COLUMNS_PER_NODE / owners.points.shape[1]) / len(owners.points)
@@ -51,7 +51,9 @@ class _Round(NamedTuple):
 
 
 class _Sampler:
-    def __init__(self, node: nodes.PlaceIntegral, owner: Scope, integrand: Callable[[Scope], Estimate]) -> None:
+    def __init__(
+        self, node: nodes.PlaceIntegral, owner: PointScope, integrand: Callable[[PointScope], Estimate]
+    ) -> None:
         self.node, self.owner, self.integrand = node, owner, integrand
         self.seeds, self.spent = count(), 0
 

@@ -14,7 +14,7 @@ from neuralpde.language import nodes
 from neuralpde.language.evaluate import evaluate, geometric
 
 
-class Scope(NamedTuple):
+class PointScope(NamedTuple):
     """`bound` holds the variables of the integrals that enclose the expression."""
 
     points: Float[Array, "points columns"]
@@ -26,8 +26,10 @@ class Scope(NamedTuple):
         value = evaluate(expression, self.lookup)
         return np.broadcast_to(value, (*np.shape(value)[:-1], len(self.points)))
 
-    def take(self, rows: Array) -> "Scope":
-        return Scope(self.points[rows], self.normals[rows], {name: each[rows] for name, each in self.bound.items()})
+    def take(self, rows: Array) -> "PointScope":
+        return PointScope(
+            self.points[rows], self.normals[rows], {name: each[rows] for name, each in self.bound.items()}
+        )
 
     def distinct(self, node: nodes.Integral | nodes.OverPlace) -> tuple[Array, Array]:
         """Return the rows at which an integral may have different values, and which of those each row equals."""
@@ -39,7 +41,7 @@ class Scope(NamedTuple):
         return first, same.ravel()
 
     @classmethod
-    def join(cls, parts: Sequence["Scope"]) -> "Scope":
+    def join(cls, parts: Sequence["PointScope"]) -> "PointScope":
         bound = {name: np.concatenate([each.bound[name] for each in parts]) for name in parts[0].bound}
         return cls(np.vstack([each.points for each in parts]), np.vstack([each.normals for each in parts]), bound)
 

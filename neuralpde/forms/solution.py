@@ -11,7 +11,7 @@ from neuralpde.arrays import Array, Namespace, Record
 from neuralpde.forms.ansatz import bound
 from neuralpde.forms.field import Field, Layout, load_field
 from neuralpde.forms.integrals import Integrator
-from neuralpde.forms.scope import Scope
+from neuralpde.forms.scope import PointScope
 from neuralpde.language import nodes
 from neuralpde.language.evaluate import evaluate, geometric
 from neuralpde.problem.model import Problem
@@ -64,4 +64,6 @@ class Solution:
 
     def _summed(self, expression: sympy.Expr, points: Array, normals: Array) -> Array:
         integrator = Integrator([self.field], [self.constants], Layout.of(self.field, self.problem.domain), _TOLERANCE)
-        return integrator.evaluate(expression, Scope(np.array(points, float), np.array(normals, float), {})).values[0]
+        return integrator.evaluate(
+            expression, PointScope(np.array(points, float), np.array(normals, float), {})
+        ).values[0]

@@ -2,6 +2,7 @@
 
 The bounds are not rounded outwards, and they are loose where a variable comes twice, as in x - x². They tighten as a
 box shrinks. What is undefined, or has no rule here, is unbounded. A test is an interval within [0, 1].
+The bounds of gamma, Bessel and Mittag-Leffler functions come from samples, with a margin.
 """
 
 from collections.abc import Callable

@@ -10,7 +10,7 @@ from neuralpde.forms.field import Layout
 from neuralpde.forms.form import form_of
 from neuralpde.forms.integrals import Integrator
 from neuralpde.forms.nonlocal_operators import QuadratureSettings
-from neuralpde.forms.scope import Scope
+from neuralpde.forms.scope import PointScope
 from neuralpde.geometry.place import Points
 from neuralpde.language.evaluate import at_points
 from neuralpde.language.nonlocal_values import jet_of
@@ -50,7 +50,7 @@ def integrate(where, field, text, degree=12, tolerance=1e-11):
     edges = [np.linspace(axis.lower, axis.upper, 3) for axis in problem.domain.axes]
     integrator = Integrator([formula], [np.zeros(0)], Layout.between(edges, degree, True), tolerance)
     centre = (problem.domain.lower + problem.domain.upper)[None] / 2
-    values, errors = integrator.evaluate(expression, Scope(centre, 0 * centre, {}))
+    values, errors = integrator.evaluate(expression, PointScope(centre, 0 * centre, {}))
     return values[0, 0], errors[0]
 
 
@@ -185,7 +185,7 @@ def test_an_outer_integral_is_cut_where_the_field_has_edges():
         ROD, "where(t > 0.7 and t < 0.7001, 1, 0)", "integral(integral(u(s, x) on region), s, 0, 2)"
     )
     layout = Layout.between([np.array([0, 0.7, 0.7001, 2]), np.array([0.0, 1])], 8, True)
-    scope = Scope(np.zeros((1, 2)), np.zeros((1, 2)), {})
+    scope = PointScope(np.zeros((1, 2)), np.zeros((1, 2)), {})
     assert Integrator([formula], [np.zeros(0)], layout).evaluate(expression, scope).values[0, 0] == pytest.approx(1e-4)
 
 

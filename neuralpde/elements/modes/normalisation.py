@@ -17,7 +17,7 @@ from neuralpde.forms.field import Layout
 from neuralpde.forms.integrals import FINEST_TOLERANCE, Integrator
 from neuralpde.forms.modes import Modes
 from neuralpde.forms.scales import Scales
-from neuralpde.forms.scope import Scope
+from neuralpde.forms.scope import PointScope
 from neuralpde.forms.solution import Solution
 from neuralpde.geometry.place import scatter
 from neuralpde.language import calculus, nodes
@@ -95,7 +95,7 @@ def _shares_met(
     integrator = Integrator(fields, [solution.constants] * len(fields), layout, tolerance, most_nodes=_MOST_NODES)
     target, rest = term.residual.as_independent(*term.residual.free_symbols, as_Add=True)
     # The number on the other side is kept apart, or rounding would lose a small response beside it.
-    values, errors = integrator.evaluate(rest, Scope(point.coordinates, point.normals, {}))
+    values, errors = integrator.evaluate(rest, PointScope(point.coordinates, point.normals, {}))
     responses, at_zero = values[:-1, 0], values[-1, 0]
     return (at_zero - responses) / (float(target) + at_zero), float(errors[0] / abs(at_zero - responses[0]))
 

@@ -15,7 +15,7 @@ from neuralpde.forms.field import Layout
 from neuralpde.forms.integrals import Integrator
 from neuralpde.forms.progress import Progress, mapped
 from neuralpde.forms.scales import Scales, find_scales
-from neuralpde.forms.scope import Scope
+from neuralpde.forms.scope import PointScope
 from neuralpde.forms.solution import Solution
 from neuralpde.geometry.designs import design
 from neuralpde.geometry.place import Place
@@ -92,7 +92,9 @@ class Densities:
         (integral, target, *_), domain = self.normalisation, self.problem.domain
         integrator = Integrator([field], [np.zeros(0)], Layout.of(field, domain), most_nodes=_NODES)
         with np.errstate(all="ignore"):
-            values, errors = integrator.evaluate(Leaf(integral), Scope(domain.lower[None], 0 * domain.lower[None], {}))
+            values, errors = integrator.evaluate(
+                Leaf(integral), PointScope(domain.lower[None], 0 * domain.lower[None], {})
+            )
         return float(values[0, 0]) / target, float(errors[0]) / abs(target)
 
     def _rough_mass(self, field: ExponentialField) -> float:
