@@ -13,11 +13,11 @@ from neuralpde.geometry.algebra import EVERYTHING, NOTHING, Corner, Shape
 from neuralpde.geometry.implicit import MOST_COLUMNS, Contour, Ends, Implicit, below_zero, of_level
 from neuralpde.geometry.rules import lattice
 from neuralpde.language import algebra, nodes
+from neuralpde.language.operators import JUMPS
 
 # A test with kinks and steps may come to this many smooth levels, and to this many families of parallel ones.
 # The work grows as the square of either, and pairs from two families are searched for corners too.
 _MOST_LEVELS, _MOST_FAMILIES = 128, 64
-_STEPS = (sympy.floor, sympy.sign, sympy.Heaviside, sympy.Piecewise)
 
 # Jumps are looked for on this many lines along each column. They are off centre, where symmetry could hide one.
 _LINES, _OFF_CENTRE = 24, 0.4817
@@ -53,13 +53,14 @@ def passing(test: sympy.Basic, lower: Corner, upper: Corner) -> Shape:
         if next(levels, None) is None:
             raise ValueError(f"its kinks and steps make more than {_MOST_LEVELS} surfaces")
         for step in sympy.postorder_traversal(level):
-            if isinstance(step, _STEPS):
+            if isinstance(step, JUMPS):
                 pieces = (part & unfolded(level.xreplace({step: value})) for part, value in treads(step))
                 return reduce(operator.add, pieces)
-        families.add(_of_few_variables(level, *box).family)
+        shape = _of_few_variables(level, *box)
+        families.add(shape.family)
         if len(families) > _MOST_FAMILIES:
             raise ValueError(f"its kinks and steps make more than {_MOST_FAMILIES} surfaces that are not parallel")
-        _require_continuous(level, *box)
+        _require_continuous(shape)
         return below_zero(level, *box)
 
     def treads(step: sympy.Expr) -> Iterator[tuple[Shape, sympy.Expr]]:
@@ -100,9 +101,9 @@ def _of_few_variables(level: sympy.Expr, lower: Ends, upper: Ends) -> Implicit:
     return shape
 
 
-def _require_continuous(level: sympy.Expr, lower: Ends, upper: Ends) -> None:
+def _require_continuous(shape: Implicit) -> None:
     """Look along some lines for a level that has no value, or that changes sign by a jump."""
-    shape = _of_few_variables(level, lower, upper)
+    lower, upper = shape.lower, shape.upper
     shares = (np.arange(_LINES) + _OFF_CENTRE) / _LINES
     grid = lattice(
         [low + (upper[own] - low) * shares[: None if own in shape.columns else 1] for own, low in enumerate(lower)]

@@ -21,8 +21,8 @@ from neuralpde.language.values import Hessian, Long, Value, each, shape
 
 MAX_ORDER = 12
 JUMPS = (sympy.Piecewise, sympy.sign, sympy.floor)
-_KINKS = (*JUMPS, sympy.Abs, sympy.Max, sympy.Min)
-ROUGH = (*_KINKS, nodes.Interpolate, InterpolateGrid, nodes.Computed)
+KINKS = (*JUMPS, sympy.Abs, sympy.Max, sympy.Min)
+ROUGH = (*KINKS, nodes.Interpolate, InterpolateGrid, nodes.Computed)
 """The functions of which some derivative may jump. The chain rule drops that jump."""
 
 _RADII, _TIMES = {"r", "rho", "ρ"}, {"tau", "τ", "time"}
@@ -187,7 +187,7 @@ def laplace(scope: Scope, value: Value) -> Value:
 
     def along(variable: Variable, part: sympy.Expr) -> sympy.Expr:
         if variable.is_long:
-            return long_calculus.laplacian(_smooth(scope, part, variable, _KINKS), variable.span)
+            return long_calculus.laplacian(_smooth(scope, part, variable, KINKS), variable.span)
         return algebra.add(*(derivative(scope, derivative(scope, part, each), each) for each in variable.columns))
 
     return values.linear(lambda part: algebra.add(*(along(variable, part) for variable in scope.space)), value)
@@ -196,7 +196,7 @@ def laplace(scope: Scope, value: Value) -> Value:
 def hessian(scope: Scope, value: Value) -> Value:
     _flat_only(scope, "the Hessian")
     if long := _only_long(scope):
-        smooth = values.linear(lambda part: _smooth(scope, part, long, _KINKS), values.scalar(value))
+        smooth = values.linear(lambda part: _smooth(scope, part, long, KINKS), values.scalar(value))
         return Hessian(smooth, long.span)
     values.check_entries([len(_space(scope))] * 2)
     return grad(scope, grad(scope, values.scalar(value)))

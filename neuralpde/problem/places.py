@@ -30,8 +30,6 @@ from neuralpde.problem.shapes import shape_of
 from neuralpde.problem.ties import with_ties_settled
 
 _WHOLE = ("region", "domain")
-# With one of these, a single comparison can hold on a thin band.
-_KINKS = (sympy.Abs, sympy.Max, sympy.Min, *operators.JUMPS)
 # Cuts frame the islands of a test that are under this share of the domain. Facets are searched more coarsely.
 _TINY, _TINY_ON_FACETS = 1 / 32, 1 / 4
 
@@ -143,7 +141,8 @@ class Places:
             planes.setdefault(column, []).append(value)
         planes = {column: sorted(set(values)) for column, values in planes.items() if values}
         columns = tuple(sorted(self.scope.columns_read(test)))
-        parts = self._passing(test) if len(curved) > 1 or any(each.has(*_KINKS) for each in curved) else None
+        # With a kink or a jump, even a single comparison can hold on a thin band.
+        parts = self._passing(test) if len(curved) > 1 or any(each.has(*operators.KINKS) for each in curved) else None
         return Where(partial(at_points, test), columns, planes, landmarks=middles, parts=parts)
 
     @property
