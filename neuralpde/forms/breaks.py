@@ -9,10 +9,10 @@ import numpy as np
 
 from neuralpde.arrays import Array
 from neuralpde.forms.known import read_by
-from neuralpde.forms.switches import FINEST, MOST_CHANGES, Switch, changes, switches_in
 from neuralpde.geometry.domain import Axis
 from neuralpde.language import nodes
 from neuralpde.language.calculus import every_node
+from neuralpde.language.switches import FINEST, MOST_CHANGES, Switch, changes, switches_in
 from neuralpde.problem.model import Problem
 
 # The most cells between the breaks of the axes that are solved at once, by the number of all axes. They are what fits

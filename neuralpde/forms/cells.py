@@ -15,7 +15,6 @@ from neuralpde.errors import InputError
 from neuralpde.forms.known import read_by
 from neuralpde.forms.quadrature import pieces_between
 from neuralpde.forms.scope import PointScope
-from neuralpde.forms.switches import Switch, changes, switches_in
 from neuralpde.geometry.algebra import EVERYTHING
 from neuralpde.geometry.domain import Domain
 from neuralpde.geometry.metric import true_normals, volume_factor
@@ -25,6 +24,7 @@ from neuralpde.geometry.rules import Rule, gauss_for_roots, join
 from neuralpde.geometry.scan import Resolution
 from neuralpde.language import nodes
 from neuralpde.language.calculus import targets_in
+from neuralpde.language.switches import Switch, changes, switches_in
 
 Boxes = tuple[Float[Array, "boxes columns"], Float[Array, "boxes columns"]]
 

@@ -16,8 +16,8 @@ from jaxtyping import Bool, Float, Int
 from neuralpde.arrays import Array
 from neuralpde.forms.cells import Cells
 from neuralpde.forms.quadrature import lobatto, on_pieces
-from neuralpde.forms.switches import Switch
 from neuralpde.geometry.rules import lattice
+from neuralpde.language.switches import Switch
 
 # A search at least halves its bracket in each round.
 _MOST_ROUNDS = 56

@@ -15,12 +15,12 @@ from neuralpde.forms.known import VARYING, known_parts
 from neuralpde.forms.low_rank import times
 from neuralpde.forms.nonlocal_operators import QuadratureSettings, Sum, expand
 from neuralpde.forms.scope import PointScope
-from neuralpde.forms.switches import switches
 from neuralpde.geometry.place import Points
 from neuralpde.language import nodes
 from neuralpde.language.calculus import partial
 from neuralpde.language.evaluate import evaluate
 from neuralpde.language.nodes import Jet, Leaf
+from neuralpde.language.switches import switches
 
 JetSource = Callable[[Array, Sequence[Jet]], Jets]
 """Gives jets at points. A form calls it once for each of its `sites`, in that order."""

@@ -15,11 +15,11 @@ from neuralpde.forms.cubature import Cubature, Effort, Estimate
 from neuralpde.forms.field import Layout
 from neuralpde.forms.known import known_parts, read_by
 from neuralpde.forms.scope import PointScope
-from neuralpde.forms.switches import switches_in
 from neuralpde.geometry.place import Breaks
 from neuralpde.geometry.quasi_monte_carlo import needs_sampling
 from neuralpde.language import nodes
 from neuralpde.language.intervals import Interval, enclose
+from neuralpde.language.switches import switches_in
 
 # A rule of some order aims at this many digits for each node, and at no more than rounding leaves at a singular end.
 _DIGITS_PER_NODE, _MOST_DIGITS = 0.6, 10

@@ -19,12 +19,12 @@ from jaxtyping import Bool, Float
 
 from neuralpde.arrays import Array
 from neuralpde.forms.known import is_function_of, read_by
-from neuralpde.forms.switches import rough_rows, switches_in
 from neuralpde.geometry.rules import gauss, lattice
 from neuralpde.language import algebra, bessel, nodes
 from neuralpde.language.evaluate import evaluate
 from neuralpde.language.grid_table import InterpolateGrid
 from neuralpde.language.intervals import Interval, enclose
+from neuralpde.language.switches import rough_rows, switches_in
 
 Corners = Float[Array, "boxes variables"]
 

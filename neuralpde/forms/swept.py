@@ -14,8 +14,8 @@ from jaxtyping import Bool, Float
 from neuralpde.arrays import Array
 from neuralpde.forms.known import VARYING, read_by
 from neuralpde.forms.narrow import SEEN, Search, Sign, peak_of
-from neuralpde.forms.switches import switches_in
 from neuralpde.language import algebra, nodes
+from neuralpde.language.switches import switches_in
 
 _ARGUMENT = nodes.Bound("#argument")
 # A tail below e^-20 of the peak is nothing. The solution is not sampled finely enough to vouch for more.

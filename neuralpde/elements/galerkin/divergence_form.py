@@ -15,12 +15,12 @@ import sympy
 
 from neuralpde.arrays import Array
 from neuralpde.elements.galerkin.statement import NoWeakForm, Statement, WallCondition, given_value
-from neuralpde.forms.switches import switches
 from neuralpde.geometry.patchwork import Patchwork
 from neuralpde.geometry.place import Points
 from neuralpde.language import nodes
 from neuralpde.language.calculus import partial, substitute, total_derivative
 from neuralpde.language.nodes import Coordinate, Jet, Leaf, Normal
+from neuralpde.language.switches import switches
 
 Diffusion = dict[tuple[int, int, int, int], sympy.Expr]
 """A[i, a, j, b], for the flux of component i along column a that the slope of component j along column b drives."""

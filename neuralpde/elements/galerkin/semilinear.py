@@ -15,12 +15,12 @@ from neuralpde.elements.galerkin.exponential import Matrices
 from neuralpde.elements.galerkin.statement import Statement, given_value
 from neuralpde.elements.galerkin.waves import Ends
 from neuralpde.forms.scales import rms
-from neuralpde.forms.switches import switches
 from neuralpde.geometry.algebra import EVERYTHING
 from neuralpde.geometry.patchwork import Patchwork
 from neuralpde.language import nodes
 from neuralpde.language.calculus import partial, substitute, total_derivative
 from neuralpde.language.nodes import Coordinate, Jet, Leaf
+from neuralpde.language.switches import switches
 
 # Data count as vanishing at a wall below this share of their size inside.
 _COMPATIBLE = 1e-7

@@ -17,13 +17,13 @@ from scipy.optimize import minimize
 from neuralpde.arrays import Array
 from neuralpde.forms.scales import Scales, rms, row_size
 from neuralpde.forms.solution import Solution
-from neuralpde.forms.switches import switches
 from neuralpde.geometry.domain import Domain
 from neuralpde.geometry.place import scatter
 from neuralpde.language import nodes
 from neuralpde.language.calculus import every_node
 from neuralpde.language.evaluate import evaluate, geometric
 from neuralpde.language.optimum import BestControl, Supremum
+from neuralpde.language.switches import switches
 from neuralpde.problem.model import Problem, Term
 
 Point = Float[Array, " columns"]

@@ -9,10 +9,10 @@ import sympy
 from neuralpde.arrays import Array
 from neuralpde.forms.scales import Scales
 from neuralpde.forms.solution import Solution
-from neuralpde.forms.switches import switches
 from neuralpde.geometry.place import scatter
 from neuralpde.language.evaluate import at_points
 from neuralpde.language.nodes import NONLOCAL, Constant, Coordinate, Jet, Normal, Reduce, leaves
+from neuralpde.language.switches import switches
 from neuralpde.networks.initial import new_field
 from neuralpde.networks.models.field import NetworkField, embedded
 from neuralpde.networks.models.logarithms import with_logarithms

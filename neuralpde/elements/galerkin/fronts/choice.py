@@ -8,9 +8,9 @@ from neuralpde.errors import InputError
 from neuralpde.forms.form import form_of
 from neuralpde.forms.scales import Scales
 from neuralpde.forms.structure import derivative_orders, find_structure
-from neuralpde.forms.switches import switches_in
 from neuralpde.language import nodes
 from neuralpde.language.calculus import partial
+from neuralpde.language.switches import switches_in
 from neuralpde.problem.model import Problem
 
 if TYPE_CHECKING:
