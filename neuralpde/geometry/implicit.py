@@ -18,10 +18,13 @@ from neuralpde.arrays import Array
 from neuralpde.geometry.algebra import EVERYTHING, NOTHING, Corner, Primitive, Shape
 from neuralpde.geometry.rules import lattice, unit_rows
 from neuralpde.geometry.shapes import intervals
+from neuralpde.geometry.stripes import edges
 from neuralpde.geometry.zeros import along_lines
 from neuralpde.language import algebra, calculus, nodes
 from neuralpde.language.evaluate import at_points
 from neuralpde.language.intervals import Interval, enclose
+from neuralpde.language.operators import JUMPS, KINKS
+from neuralpde.language.switches import Switch
 
 Ends = tuple[float, ...]
 
@@ -37,6 +40,8 @@ _MOST_SAMPLES, _FEWEST_SAMPLES = 96, 7
 _STEEP = 0.25
 # Zeros closer than this share of the range are a tangent, which rounding may have opened up.
 _TANGENT = 1e-7
+# At a kink or a step, rounding opens up far less.
+_TOUCHING = 1e-13
 
 
 class Survey(NamedTuple):
@@ -198,11 +203,11 @@ def _as_intervals(shape: Implicit) -> Shape:
     """Return a shape in one column as boxes, whose outer ends lie beyond the domain."""
     ((column, low, high),), origin = shape.extent(), np.zeros((1, len(shape.lower)))
     width, slope = high - low, _derivative(shape.level, column)
-    if slope.is_Number and slope != 0:
+    if slope.is_Number and slope != 0 and not shape.level.has(*JUMPS):
         root = -float(shape.value(origin)[0]) / float(slope) + 0.0
         return intervals(column, [low - width, root] if slope > 0 else [root, high + width])
-    roots = shape.roots(origin, column, shape.lower, shape.upper)[0]
-    apart = np.diff([low, *roots, high]) > _TANGENT * width
+    roots = edges(Switch(shape.level), low, high)
+    apart = np.diff([low, *roots, high]) > (_TOUCHING if shape.level.has(*KINKS) else _TANGENT) * width
     roots = roots[apart[:-1] & apart[1:]]
     middles = np.zeros((len(roots) + 1, len(shape.lower)))
     middles[:, column] = [(start + end) / 2 for start, end in pairwise([low, *roots, high])]

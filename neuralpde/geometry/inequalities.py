@@ -12,6 +12,7 @@ import sympy
 from neuralpde.geometry.algebra import EVERYTHING, NOTHING, Corner, Shape
 from neuralpde.geometry.implicit import MOST_COLUMNS, Contour, Ends, Implicit, below_zero, of_level
 from neuralpde.geometry.rules import lattice
+from neuralpde.geometry.stripes import columns_of
 from neuralpde.language import algebra, nodes
 from neuralpde.language.operators import JUMPS
 
@@ -41,6 +42,8 @@ def passing(test: sympy.Basic, lower: Corner, upper: Corner) -> Shape:
 
     def unfolded(level: sympy.Expr) -> Shape:
         """Write max(a, b) < 0 as a < 0 and b < 0, and likewise `min` and `abs`, so that each corner is exact."""
+        if level.has(*JUMPS) and len(columns_of(level) or ()) == 1:
+            return below_zero(level, *box)
         for term in sympy.Add.make_args(level):
             factor, kink = term.as_coeff_Mul()
             if isinstance(kink, sympy.Max | sympy.Min | sympy.Abs):

@@ -1,7 +1,8 @@
 """One smooth piece of a place, and the points that cover it within a box."""
 
 import math
-from collections.abc import Iterator, Mapping
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 
@@ -77,7 +78,7 @@ class Patch:
                 continue
             parts = [*shape.primitives(), *([self.surface.trace] if self.surface else [])]
             cuts = chain(
-                ((column, value) for column, values in planes for value in values),
+                _middle_planes(planes, lower, upper),
                 *(part.planes() for part in shape.primitives()),
                 halvings(parts, self.surface is None, lower, upper),
             )
@@ -117,6 +118,16 @@ class Patch:
             return grid
         found = join(list(Scan(shape, test, self.surface, lower, upper, resolution).points()), len(lower))
         return found if resolution.exact else thinned(found, DENSEST * math.prod(resolution.counts))
+
+
+def _middle_planes(
+    planes: Iterable[tuple[int, Sequence[float]]], lower: Corner, upper: Corner
+) -> Iterator[tuple[int, float]]:
+    """Yield, for each column, the middle one of its sorted planes that pass through a box."""
+    for column, values in planes:
+        first, end = bisect_right(values, lower[column]), bisect_left(values, upper[column])
+        if first < end:
+            yield column, values[(first + end - 1) // 2]
 
 
 def _grid(lower: Corner, upper: Corner, resolution: Resolution) -> Points:

@@ -32,6 +32,7 @@ class Where:
     `shape_on` gives the test as a shape, with some columns pinned. Without one it is sampled.
     `landmarks` lists, by column, values that lie within its small islands. Samples include them.
     `parts` is the test as a shape, if a thin band could lie between its comparisons. Each is then followed by itself.
+    `is_open` says, for boxes given by their corners, whether interval bounds leave the answer open.
     """
 
     holds: Callable[[Array], Array]
@@ -40,6 +41,7 @@ class Where:
     shape_on: Callable[[Mapping[int, float]], Shape | None] = lambda pinned: None
     landmarks: Mapping[int, Sequence[float]] = field(default_factory=dict)
     parts: Shape | None = None
+    is_open: Callable[[Array, Array], Array] | None = None
 
 
 class Place(Protocol):

@@ -64,7 +64,11 @@ class Box(Primitive):
 
 def intervals(column: int, ends: Sequence[float]) -> Shape:
     """Return the union of the intervals between the first and second of `ends`, the third and fourth, and so on."""
-    return sum((Box({column: pair}) for pair in zip(ends[::2], ends[1::2], strict=True) if pair[0] < pair[1]), NOTHING)
+    if len(ends) > 2:
+        # By halves, so that thousands of intervals make a shallow tree.
+        middle = len(ends) // 4 * 2
+        return intervals(column, ends[:middle]) + intervals(column, ends[middle:])
+    return Box({column: ends}) if ends and ends[0] < ends[1] else NOTHING
 
 
 @dataclass(unsafe_hash=True)

@@ -20,9 +20,11 @@ from neuralpde.geometry.patchwork import Patchwork
 from neuralpde.geometry.place import Place, Where
 from neuralpde.geometry.polyhedron import Polyhedron
 from neuralpde.geometry.region import Region
+from neuralpde.geometry.stripes import columns_of, flat_edges, require_few_slanted
 from neuralpde.language import algebra, calculus, nodes, nonlocal_values, operators, syntax, values
 from neuralpde.language.context import Context, pointing
 from neuralpde.language.evaluate import at_points
+from neuralpde.language.intervals import Interval, enclose
 from neuralpde.language.scope import ShapeName
 from neuralpde.language.syntax import Node
 from neuralpde.problem.declarations import Declarations, as_float, known
@@ -59,6 +61,15 @@ def plane_of(level: sympy.Expr) -> tuple[int, float] | None:
     if not slope.is_Number or slope == 0 or level.has(sympy.Piecewise, sympy.floor, sympy.sign):
         return None
     return column, -float(calculus.move(level, {column: algebra.ZERO})) / float(slope) + 0.0
+
+
+def _is_flat(level: sympy.Expr) -> bool:
+    return len(columns_of(level) or ()) == 1
+
+
+def _is_open(test: sympy.Basic, lower: Array, upper: Array) -> Array:
+    low, high = enclose(test, lambda node: Interval(lower[..., node.column], upper[..., node.column]))
+    return np.broadcast_to(low != high, lower.shape[:-1])
 
 
 class Places:
@@ -135,15 +146,22 @@ class Places:
         if test == sympy.true:
             return None
         levels = [level_of(each) for each in sorted(test.atoms(sympy.Rel), key=sympy.default_sort_key)]
-        curved = [level for level in levels if not plane_of(level)]
+        nonlinear = [level for level in levels if not plane_of(level)]
+        curved, flat = [level for level in levels if not _is_flat(level)], flat_edges(nonlinear, self.domain)
+        for level in curved:
+            require_few_slanted(level, flat, self.domain)
         middles, planes = islands_of(curved, self.domain, _TINY_ON_FACETS if self._has_mesh else _TINY)
+        for column, edges in flat.items():
+            planes.setdefault(column, []).extend(edges)
         for column, value in filter(None, map(plane_of, levels)):
             planes.setdefault(column, []).append(value)
         planes = {column: sorted(set(values)) for column, values in planes.items() if values}
         columns = tuple(sorted(self.scope.columns_read(test)))
         # With a kink or a jump, even a single comparison can hold on a thin band.
         parts = self._passing(test) if len(curved) > 1 or any(each.has(*operators.KINKS) for each in curved) else None
-        return Where(partial(at_points, test), columns, planes, landmarks=middles, parts=parts)
+        is_endless = nonlinear and any(self.domain.axes[column].stretch for column in columns)
+        is_open = partial(_is_open, test) if (curved or is_endless) and columns_of(test) else None
+        return Where(partial(at_points, test), columns, planes, landmarks=middles, parts=parts, is_open=is_open)
 
     @property
     def _has_mesh(self) -> bool:
@@ -152,7 +170,7 @@ class Places:
     def _shape_of(self, test: sympy.Basic, pinned: Mapping[int, float]) -> Shape | None:
         """Return a curved test as a shape, whose interval bounds miss no small island, or None if it cannot be one."""
         test = calculus.move(test, {column: algebra.number(value) for column, value in pinned.items()})
-        is_flat = all(plane_of(level_of(each)) for each in test.atoms(sympy.Rel))
+        is_flat = all(_is_flat(level_of(each)) for each in test.atoms(sympy.Rel))
         meets_facets = self._has_mesh and pinned.keys().isdisjoint(self.domain.space)
         return None if is_flat or meets_facets or nodes.leaves(test, nodes.Table) else self._passing(test)
 
