@@ -145,7 +145,7 @@ def _as_they_are(
     problem, sizes = meshed.problem, Sizes(solutions[0])
     fields = [_Guarded(each.field, reached) if reached else each.field for each in solutions]
     # An output that depends on a parameter is taken at the middle of its range.
-    centre = (problem.domain.lower + problem.domain.upper)[None] / 2
+    centre = (problem.domain.lower + problem.domain.upper) / 2
     floor = cache(lambda node: _ROUNDING_OF_SIZE * sizes.of(Leaf(node)))
     tolerance = float(np.clip(tolerance, FINEST_TOLERANCE, _COARSEST_TOLERANCE))
     blur = all_breaks(problem, problem.domain.time).blur if problem.outputs else 0.0
@@ -156,7 +156,7 @@ def _as_they_are(
         layout = Layout.of(meshed.field, problem.domain)
         integrator = Integrator(fields, constants, layout, tolerance, floor, nodes, searched)
         try:
-            values, errors = integrator.evaluate(expression, PointScope(centre, 0 * centre, {}))
+            values, errors = integrator.evaluate(expression, PointScope.at(centre))
         except _NotReached:
             found[name] = None, Output(None)
         else:

@@ -51,7 +51,9 @@ def over_place(node: nodes.PlaceIntegral, scope: PointScope, breaks: Breaks, ord
     if piecewise and len(shared) < len(factors) and len(scope.points):
         return _on_patches(node, scope, breaks, factors, order)
     if shared:
-        _, (points, normals, _), weights = _on_patches(node, _anywhere(len(breaks)), breaks, shared, order)
+        _, (points, normals, _), weights = _on_patches(
+            node, PointScope.at(np.zeros(len(breaks))), breaks, shared, order
+        )
     else:
         points, normals, weights = node.place.quadrature(breaks, order)
     parent, each = np.divmod(np.arange(len(scope.points) * len(weights)), len(weights))
@@ -114,7 +116,7 @@ def _shared_cuts(
 ) -> Array:
     """Return cuts that suit factors which read the variable of integration alone."""
     whole = replace(node, body=sympy.Tuple(*factors), lower=sympy.Float(lower), upper=sympy.Float(upper))
-    cells = _adapted(Line(whole, _anywhere(1), []), factors, order)[1]
+    cells = _adapted(Line(whole, PointScope.at(np.zeros(1)), []), factors, order)[1]
     return np.unique(cells.lower)[1:]
 
 
@@ -125,10 +127,6 @@ def _on_patches(
     elements = Layout.between(edges, order).boxes
     adapted = (_adapted(Sheet(node, patch, scope, elements), factors, order) for patch in node.place.patches)
     return Nodes.join([cubature.rule(cells) for cubature, cells in adapted])
-
-
-def _anywhere(columns: int) -> PointScope:
-    return PointScope(np.zeros((1, columns)), np.zeros((1, columns)), {})
 
 
 def hull(node: nodes.Integral, breaks: Breaks) -> tuple[float, float]:

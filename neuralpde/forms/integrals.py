@@ -147,5 +147,5 @@ def number_of(node: nodes.Integral | nodes.PlaceIntegral) -> tuple[float, float]
     places = every_node(nodes.Leaf(node), nodes.OverPlace)
     ends = np.array([places[0].place.domain.lower, places[0].place.domain.upper] if places else [[0.0], [1.0]])
     integrator = Integrator([], [np.zeros(0)], Layout.between(list(ends.T), _KNOWN_ORDER))
-    values, errors = integrator.evaluate(nodes.Leaf(node), PointScope(ends[:1], 0 * ends[:1], {}))
+    values, errors = integrator.evaluate(nodes.Leaf(node), PointScope.at(ends[0]))
     return float(values[0, 0]), float(errors[0])

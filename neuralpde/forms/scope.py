@@ -21,6 +21,11 @@ class PointScope(NamedTuple):
     normals: Float[Array, "points columns"]
     bound: Mapping[nodes.Bound, Float[Array, " points"]]
 
+    @classmethod
+    def at(cls, point: Float[Array, " columns"]) -> "PointScope":
+        """Return one point with no normal, for an expression that has the same value everywhere."""
+        return cls(np.array([point], float), np.zeros((1, len(point))), {})
+
     def value(self, expression: sympy.Basic) -> Array:
         """Return a scalar as (points,), and a long vector as (components, points)."""
         value = evaluate(expression, self.lookup)

@@ -55,6 +55,14 @@ class Region:
 
         With one space column pinned, the normal points out of the region, or up the axis if it lies on both sides.
         """
+        return Patchwork(self.domain, self.shape, self._pinned_at(values), len(values), where)
+
+    def slices(self, column: int, values: Sequence[float], where: Where | None = None) -> Place:
+        """Return the points of the region at which one column has any of these values."""
+        patches = [patch for value in values for patch in self._pinned_at({column: value})]
+        return Patchwork(self.domain, self.shape, patches, 1, where)
+
+    def _pinned_at(self, values: Mapping[int, float]) -> list[Patch]:
         pinned = {column: self._nearest(column, float(value), abs(value)) for column, value in values.items()}
         space = [column for column in pinned if self.domain.axes[column].role == "space"]
         across = space[0] if len(space) == 1 else None
@@ -67,21 +75,19 @@ class Region:
             if column != across:
                 behind, ahead = self._sides(shape, column, value)
                 shape = behind + ahead
-        patches = [Patch(shape, pinned)]
-        if across is not None:
-            sides = self._sides(shape, across, pinned[across])
-            patches = list(_facing(Patch(shape, pinned, across=across), sides, (EVERYTHING, NOTHING)))
-        return Patchwork(self.domain, self.shape, patches, len(pinned), where)
+        if across is None:
+            return [Patch(shape, pinned)]
+        sides = self._sides(shape, across, pinned[across])
+        return list(_facing(Patch(shape, pinned, across=across), sides, (EVERYTHING, NOTHING)))
 
     def interface(
         self,
         level: Callable[[Array], Array],
         gradient: Callable[[Array], Array],
-        columns: Sequence[int],
+        positive: Where,
         where: Where | None = None,
     ) -> Place:
-        """Return the surface within the region on which `level` changes sign. The normal points to where it is > 0."""
-        positive = Where(lambda points: level(points) > 0, columns)
+        """Return the surface within the region on which `level` changes sign, facing where it is `positive`."""
         probe = WhereScanner(positive, self.domain.lower.tolist(), self.domain.upper.tolist(), closed=True)
         return Patchwork(
             self.domain, self.shape, [Patch(self.shape, surface=LevelSet(probe, level, gradient))], 1, where

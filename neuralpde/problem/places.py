@@ -63,7 +63,8 @@ def plane_of(level: sympy.Expr) -> tuple[int, float] | None:
     return column, -float(calculus.move(level, {column: algebra.ZERO})) / float(slope) + 0.0
 
 
-def _is_flat(level: sympy.Expr) -> bool:
+def is_flat(level: sympy.Expr) -> bool:
+    """Say whether a level reads one variable, so that it is zero on planes across that."""
     return len(columns_of(level) or ()) == 1
 
 
@@ -147,7 +148,7 @@ class Places:
             return None
         levels = [level_of(each) for each in sorted(test.atoms(sympy.Rel), key=sympy.default_sort_key)]
         nonlinear = [level for level in levels if not plane_of(level)]
-        curved, flat = [level for level in levels if not _is_flat(level)], flat_edges(nonlinear, self.domain)
+        curved, flat = [level for level in levels if not is_flat(level)], flat_edges(nonlinear, self.domain)
         for level in curved:
             require_few_slanted(level, flat, self.domain)
         middles, planes = islands_of(curved, self.domain, _TINY_ON_FACETS if self._has_mesh else _TINY)
@@ -170,9 +171,9 @@ class Places:
     def _shape_of(self, test: sympy.Basic, pinned: Mapping[int, float]) -> Shape | None:
         """Return a curved test as a shape, whose interval bounds miss no small island, or None if it cannot be one."""
         test = calculus.move(test, {column: algebra.number(value) for column, value in pinned.items()})
-        is_flat = all(_is_flat(level_of(each)) for each in test.atoms(sympy.Rel))
+        are_flat = all(is_flat(level_of(each)) for each in test.atoms(sympy.Rel))
         meets_facets = self._has_mesh and pinned.keys().isdisjoint(self.domain.space)
-        return None if is_flat or meets_facets or nodes.leaves(test, nodes.Table) else self._passing(test)
+        return None if are_flat or meets_facets or nodes.leaves(test, nodes.Table) else self._passing(test)
 
     def _passing(self, test: sympy.Basic) -> Shape | None:
         if any(axis.spread for axis in self.domain.axes):
@@ -213,13 +214,19 @@ class Places:
         """Return the place where a level is zero and a test holds."""
         if plane := plane_of(level):
             return self.place(Site(pinned=dict([plane]), test=test))
+        positive = cast(Where, self.where(sympy.Gt(level, 0, evaluate=False)))
+        if is_flat(level):
+            # A wall counts too, since the test may give it to a layer that lies beyond it.
+            (column,) = positive.columns
+            return self.region.slices(column, positive.planes.get(column, ()), self.where(test))
         slopes = [calculus.total_derivative(level, column) for column in range(len(self.domain.axes))]
 
         def gradient(points: Array) -> Array:
             return np.stack([at_points(slope, points) for slope in slopes], axis=1)
 
-        columns = tuple(sorted(self.scope.columns_read(level)))
-        return self.region.interface(partial(at_points, level), gradient, columns, self.where(test))
+        # The surfaces of the test's parts reach beyond its own.
+        positive = replace(positive, parts=None)
+        return self.region.interface(partial(at_points, level), gradient, positive, self.where(test))
 
     def _place_of_call(self, name: str, node: Node, test: Node | None, context: Context) -> tuple[Any, str]:
         """Return the place in `name(f on PLACE where TEST)`, and a label that tells it from every other."""

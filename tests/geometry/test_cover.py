@@ -85,7 +85,8 @@ def test_a_face_between_boxes_needs_the_region_on_both_sides(cube):
 
 @pytest.mark.parametrize("level", [0.5, 0.3])
 def test_a_flat_interface_is_found_once(cube, level):
-    interface = Region(cube(2)).interface(lambda p: p[:, 1] ** 2 - level**2, lambda p: p * [0, 2], (1,))
+    beyond = Where(lambda p: p[:, 1] ** 2 > level**2, (1,))
+    interface = Region(cube(2)).interface(lambda p: p[:, 1] ** 2 - level**2, lambda p: p * [0, 2], beyond)
     below, above = (
         interface.collocation_points([0, 0], [1, 0.5], [4, 4]),
         interface.collocation_points([0, 0.5], [1, 1], [4, 4]),

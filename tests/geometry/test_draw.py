@@ -89,7 +89,8 @@ def test_unbounded_axes_spread_with_time(uniform):
 
 
 def test_an_interface_is_drawn_by_its_length(cube, uniform):
-    parabola = Region(cube(2)).interface(lambda p: p[:, 1] - p[:, 0] ** 2, lambda p: p * [-2, 0] + [0, 1], (0, 1))
+    above = Where(lambda p: p[:, 1] > p[:, 0] ** 2, (0, 1))
+    parabola = Region(cube(2)).interface(lambda p: p[:, 1] - p[:, 0] ** 2, lambda p: p * [-2, 0] + [0, 1], above)
     points = parabola.draw(3000, uniform).coordinates
     x, y = points.T
     assert y == pytest.approx(x**2, abs=1e-14)
@@ -118,7 +119,7 @@ def test_empty_places(cube):
         region.slice({0: 0.5, 1: 0.5}),
         region.surface(hole, Where(lambda points: points[:, 0] > 0.71, (0,))),
         region.inside(Where(lambda points: points[:, 0] >= 1, (0,), {0: [1]})),
-        region.interface(lambda p: p[:, 0], lambda p: np.array([[1.0, 0]]), (0,)),
+        region.interface(lambda p: p[:, 0], lambda p: np.array([[1.0, 0]]), Where(lambda p: p[:, 0] > 0, (0,))),
         Region(cube(30)).boundary(Where(lambda points: points.sum(axis=1) < 0, range(30))),
     ]
     assert [place.is_empty() for place in empty] == [True] * len(empty)

@@ -69,7 +69,8 @@ def test_a_round_test_and_its_interface(cube, radius):
 
     disc = rule(region.inside(Where(lambda points: level(points) < 0, (0, 1))), cube(2))
     assert disc.weights.sum() == pytest.approx(PI * radius**2, rel=1e-8)
-    circle = rule(region.interface(level, lambda points: 2 * (points - center), (0, 1)), cube(2))
+    outside = Where(lambda points: level(points) > 0, (0, 1))
+    circle = rule(region.interface(level, lambda points: 2 * (points - center), outside), cube(2))
     assert circle.weights.sum() == pytest.approx(2 * PI * radius, rel=1e-8)
     assert circle.normals == pytest.approx((circle.coordinates - center) / radius)
 

@@ -91,3 +91,34 @@ def test_an_equation_holds_on_each_of_a_hundred_stripes():
 def test_more_stripes_than_can_be_followed_are_refused(test, cause):
     with pytest.raises(InputError, match=cause):
         output(f"integral(1 on region where {test})")
+
+
+@pytest.mark.parametrize(
+    ("test", "share", "conductivity"),
+    [
+        ("sin(120*pi*x + 0.1) > 0", 0.5, 10),
+        ("mod(x + 0.003, 0.02) < 0.005", 0.25, 10),
+        ("abs(x - 0.3137) < 1e-6", 2e-6, 1e-6),
+    ],
+)
+def test_the_resistances_of_layers_add_up(test, share, conductivity):
+    pde = {
+        "domain": {"x": [0, 1]},
+        "define": {"k": f"where({test}, {conductivity}, 1)"},
+        "equations": ["div(k*grad(u)) = 0"],
+        "conditions": ["u(0) = 0", "u(1) = 1"],
+        "outputs": {"flux": "integral(k*u_x on x = 1)"},
+    }
+    result = neuralpde.train(neuralpde.build({"name": "layers", "pde": pde}), results=None)
+    assert result.verdict == "solved"
+    assert result.metrics["outputs"]["flux"] == pytest.approx(1 / (1 - share + share / conductivity), rel=1e-7)
+
+
+def test_a_thin_slanted_layer_has_both_its_interfaces():
+    pde = {
+        "domain": SQUARE,
+        "equations": ["div(where(abs(x - 0.3137 - 0.1*y) < 1e-6, 1e-6, 1)*grad(u)) = 0"],
+        "conditions": ["u = x on boundary"],
+    }
+    interface = config_from({"pde": pde}).problem.terms[-1].place
+    assert interface.quadrature([np.array([0.0, 1.0])] * 2, 6).weights.sum() == pytest.approx(2 * 1.01**0.5, rel=1e-5)

@@ -92,9 +92,7 @@ class Densities:
         (integral, target, *_), domain = self.normalisation, self.problem.domain
         integrator = Integrator([field], [np.zeros(0)], Layout.of(field, domain), most_nodes=_NODES)
         with np.errstate(all="ignore"):
-            values, errors = integrator.evaluate(
-                Leaf(integral), PointScope(domain.lower[None], 0 * domain.lower[None], {})
-            )
+            values, errors = integrator.evaluate(Leaf(integral), PointScope.at(domain.lower))
         return float(values[0, 0]) / target, float(errors[0]) / abs(target)
 
     def _rough_mass(self, field: ExponentialField) -> float:

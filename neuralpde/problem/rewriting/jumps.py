@@ -30,7 +30,7 @@ _DECADES = -6, 9
 _ROUNDING, _FAR = 1e-12, 1e-6
 # A gap below this share of the value is no jump.
 _LEAST_JUMP = 1e-11
-_ORDERINGS = (sympy.Lt, sympy.Le, sympy.Gt, sympy.Ge)
+ORDERINGS = (sympy.Lt, sympy.Le, sympy.Gt, sympy.Ge)
 
 
 def box_points(places: Places, site: Site) -> Array:
@@ -158,7 +158,7 @@ def with_one_owner(expression: sympy.Expr, owners: dict[tuple[int, float], bool]
     def visit(part: sympy.Basic) -> sympy.Basic | None:
         if isinstance(node := algebra.node_of(part), Slope):
             return calculus.inside(node, lambda body: algebra.rewrite(body, visit))
-        if not isinstance(part, _ORDERINGS) or not (plane := plane_of(level_of(part))):
+        if not isinstance(part, ORDERINGS) or not (plane := plane_of(level_of(part))):
             return None
         holds_above = (calculus.total_derivative(level_of(part), plane[0]) > 0) == (part.rel_op[0] == ">")
         is_upper = bool(holds_above) == (part == part.weak)

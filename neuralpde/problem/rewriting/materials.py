@@ -21,7 +21,7 @@ from neuralpde.language.context import pointing
 from neuralpde.language.evaluate import at_points
 from neuralpde.language.nodes import Jet, Leaf
 from neuralpde.problem.model import Component, Term
-from neuralpde.problem.places import Places, Site, level_of, plane_of
+from neuralpde.problem.places import Places, Site, is_flat, level_of, plane_of
 from neuralpde.problem.rewriting import jumps
 from neuralpde.problem.statements import Statement
 
@@ -69,8 +69,11 @@ class Materials:
             body = _sign_as_choice(slope.body)
             tests = [test for each in body.atoms(sympy.Piecewise) for _, test in each.args]
             tests = [test for test in tests if self.places.scope.columns_read(test) & {*space}]
-            if body.has(sympy.floor) or any(not self._is_fixed_in_space(test) for test in tests):
+            if any(not self._is_fixed_in_space(test) for test in tests):
                 raise jumps.dropped_jump(" that does not lie at a fixed place in space")
+            layers = {each: sympy.Dummy() for each in body.atoms(*jumps.ORDERINGS) if is_flat(level_of(each))}
+            if body.xreplace(layers).has(sympy.floor):
+                raise jumps.dropped_jump(" by floor or mod, other than in a test by < or > that reads one variable")
             self.tests = sorted({*self.tests, *tests}, key=sympy.default_sort_key)
         is_nested = any(nodes.leaves(slope.body, Slope) for slope in slopes)
         every = [jet for each in self.equations for jet in nodes.leaves(calculus.take_slopes(each.residual), Jet)]
