@@ -109,11 +109,11 @@ class Materials:
             # Layers of one substance that do not touch are smoother apart.
             self.tests = relations
         kinds = set(self._outcomes(points[places.region.contains(points)]))
-        found, done = [], set()
+        found, done, box = [], set(), (places.domain.lower[None], places.domain.upper[None])
         for relation in relations:
             level = level_of(relation)
-            at, step = jumps.crossings(partial(at_points, level), points, sorted(places.scope.columns_read(level)))
-            ends = [at - jumps.NEAR * step, at + jumps.NEAR * step]
+            at, step = self._crossings(relation, points)
+            ends = [np.clip(at + side * jumps.NEAR * step, *box) for side in (-1, 1)]
             kept = places.region.contains(ends[0]) & places.region.contains(ends[1])
             if relation in done or not kept.any():
                 continue
@@ -137,6 +137,15 @@ class Materials:
             if axis.periodic and self._outcomes(low) != self._outcomes(high):
                 cause = f"two materials meet across the periodic ends of {axis.name}"
                 raise InputError(cause, "Shift the range so that both ends lie in the same material.")
+
+    def _crossings(self, relation: sympy.Basic, points: Array) -> tuple[Array, Array]:
+        level, domain = level_of(relation), self.places.domain
+        if (plane := plane_of(level)) and plane[1] in (domain.lower[plane[0]], domain.upper[plane[0]]):
+            wall = jumps.box_points(self.places, Site(pinned=dict([plane])))
+            # With 0.5 < x < 1, the wall x = 1 is a material of no thickness, which must be joined to its neighbour.
+            if at_points(relation, wall)[0] != at_points(relation, points)[0]:
+                return wall, (points - wall) * np.sign(at_points(level, points))[:, None]
+        return jumps.crossings(partial(at_points, level), points, sorted(self.places.scope.columns_read(level)))
 
     def support(self, material: int) -> sympy.Basic:
         outcomes = zip(self.tests, self.kinds[material], strict=True)
