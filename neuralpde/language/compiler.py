@@ -54,6 +54,11 @@ class Compiler:
         self._defined: dict[str, Value] = {}
         self._open: list[str] = []
         self._numbers = count(1)
+        self._choice: Callable[[sympy.Expr], sympy.Expr] | None = None
+
+    def rewrite_choices(self, rule: Callable[[sympy.Expr], sympy.Expr]) -> None:
+        """From now on, pass the value of each call, such as `where`, through a rule, also in the definitions."""
+        self._choice, self._defined = rule, {}
 
     def value(self, written: Any, source: Source, local: Mapping[str, Value] | None = None) -> Value:
         """Return the value of text, a number, or a list of either."""
@@ -68,7 +73,8 @@ class Compiler:
     def visit(self, node: Node, context: Context) -> Value:
         with pointing(context.source, node.column):
             algebra.spend(_STEPS_PER_NODE)
-            return getattr(self, f"_{node.kind}")(node, context)
+            value = getattr(self, f"_{node.kind}")(node, context)
+            return values.linear(self._choice, value) if self._choice and node.kind == "call" else value
 
     def test(self, node: Node, context: Context) -> sympy.Basic:
         value = self.visit(node, context)

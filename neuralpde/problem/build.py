@@ -36,6 +36,7 @@ from neuralpde.problem.rewriting.materials import Materials
 from neuralpde.problem.rewriting.multipliers import with_first_multipliers
 from neuralpde.problem.rewriting.optimality import Optimality
 from neuralpde.problem.rewriting.pipeline import Rewriting, component_for
+from neuralpde.problem.rewriting.walls import up_to_walls
 from neuralpde.problem.statements import Kind, Statement, read_statements, without_absent
 
 MAX_TERMS = 1000
@@ -61,7 +62,7 @@ class _Builder:
         for name, meaning in self.scope.names.items():
             if isinstance(meaning, Definition):
                 self._check_definition(name, meaning)
-        written = [*self._statements("equation", "equations"), *self._statements("condition", "conditions")]
+        written = self._written()
         self.factors = {index: self.infinite.value(each) for index, each in defined_ansatz.factors(declared).items()}
         self.optimality = None if self.pde.minimize is None else self._optimality(written)
         self.rewriting = Rewriting([*written, *(self.optimality.statements if self.optimality else ())], self.places)
@@ -129,11 +130,7 @@ class _Builder:
         places.declared = copy(self.declared)
         places.declared.compiler = Compiler(self.scope)
         with derivatives_kept_whole():
-            equations = [
-                statement.term(statement.residual)
-                for index, text in enumerate(self.pde.equations)
-                for statement in read_statements(text, "equation", self.at("equations", index), places)
-            ]
+            equations = [each.term(each.residual) for each in self._equations_as_typed(places)]
         conditions = [each for each in self.statements if each.kind == "condition"]
         return *equations, *(each.term(calculus.take_slopes(each.residual)) for each in conditions)
 
@@ -163,6 +160,19 @@ class _Builder:
                 self.compiler.defined(name)
         elif isinstance(definition.body, str):
             parse(definition.body, definition.source)
+
+    def _written(self) -> list[Statement]:
+        equations = [*self._statements("equation", "equations")]
+        has_materials = any(nodes.leaves(each.residual, calculus.Slope) for each in equations)
+        if has_materials and (extended := up_to_walls([*self._equations_as_typed(self.places)], self.places)):
+            # Not afterwards, since a definition at a point on a wall is worked out as it is compiled.
+            self.compiler.rewrite_choices(extended)
+            equations = [*self._statements("equation", "equations")]
+        return [*equations, *self._statements("condition", "conditions")]
+
+    def _equations_as_typed(self, places: Places) -> Iterator[Statement]:
+        for index, text in enumerate(self.pde.equations):
+            yield from read_statements(text, "equation", self.at("equations", index), places)
 
     def _statements(self, kind: Kind, key: str) -> Iterator[Statement]:
         count = 0

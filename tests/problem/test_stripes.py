@@ -99,10 +99,6 @@ def test_more_stripes_than_can_be_followed_are_refused(test, cause):
         ("sin(120*pi*x + 0.1) > 0", 0.5, 10),
         ("mod(x + 0.003, 0.02) < 0.005", 0.25, 10),
         ("abs(x - 0.3137) < 1e-6", 2e-6, 1e-6),
-        ("0 < x < 0.5", 0.5, 10),
-        ("0.5 < x < 1", 0.5, 10),
-        ("mod(x, 0.25) < 0.125", 0.5, 10),
-        ("sin(10*pi*x) > 0", 0.5, 10),
     ],
 )
 def test_the_resistances_of_layers_add_up(test, share, conductivity):

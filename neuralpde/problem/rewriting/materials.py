@@ -105,7 +105,8 @@ class Materials:
         """Find the materials, and the interfaces between them, from points on the two sides of each comparison."""
         places, points = self.places, jumps.box_points(self.places, Site())
         relations = sorted(set().union(*(test.atoms(sympy.Rel) for test in self.tests)), key=sympy.default_sort_key)
-        if len(places.scope.columns_read(sympy.Tuple(*relations))) == 1:
+        axes = [places.domain.axes[column] for column in places.scope.columns_read(sympy.Tuple(*relations))]
+        if len(axes) == 1 and not axes[0].periodic:
             # Layers of one substance that do not touch are smoother apart.
             self.tests = relations
         kinds = set(self._outcomes(points[places.region.contains(points)]))
@@ -142,7 +143,7 @@ class Materials:
         level, domain = level_of(relation), self.places.domain
         if (plane := plane_of(level)) and plane[1] in (domain.lower[plane[0]], domain.upper[plane[0]]):
             wall = jumps.box_points(self.places, Site(pinned=dict([plane])))
-            # With 0.5 < x < 1, the wall x = 1 is a material of no thickness, which must be joined to its neighbour.
+            # A test such as 0 < x < 0.5 can have an interface on a periodic end, with only one side in the box.
             if at_points(relation, wall)[0] != at_points(relation, points)[0]:
                 return wall, (points - wall) * np.sign(at_points(level, points))[:, None]
         return jumps.crossings(partial(at_points, level), points, sorted(self.places.scope.columns_read(level)))
