@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import neuralpde
+from neuralpde.errors import InputError
 
 
 def outputs(k, conditions, wanted, variables="x", **entries):
@@ -63,3 +64,32 @@ def test_a_periodic_cell_may_hold_a_layer(start):
     inner, outer = 1 / (1 + 16 * np.pi**2), 1 / (1 + 4 * np.pi**2)
     cosh = 2 * np.pi * (4 * inner - outer) / (2 * np.sinh(0.125) + np.cosh(0.125) * np.tanh(0.25))
     assert found == pytest.approx([inner + cosh], rel=1e-7)
+
+
+def test_a_ring_reaches_the_rim_of_a_disc():
+    disc = {"shapes": {"disc": {"ball": {"center": [0, 0], "radius": 1}}}, "region": "disc"}
+    entries = {"domain": {"x": [-1, 1], "y": [-1, 1]}, "equations": ["div(k*grad(u)) = -1"], **disc}
+    found = outputs("where(0.25 < x^2 + y^2 < 1, 10, 1)", ["dn(u) = -u on disc"], ["u(0, 0)", "u_x(1, 0)"], **entries)
+    assert found == pytest.approx([0.05 + 0.75 / 40 + 0.25 / 4, -0.05], rel=1e-7)
+
+
+@pytest.mark.parametrize("test", ["x > 1 - 1e-6", "x < 1e-6", "abs(x - 0.5) > 0.5 - 5e-7", "0 < x < 1e-6"])
+def test_a_thin_coating_counts(test):
+    found = outputs(f"where({test}, 1e-6, 1)", ["u(0) = 0", "u(1) = 1"], ["flux(0.5)"])
+    assert found == pytest.approx([1 / (2 - 1e-6)], rel=1e-7)
+
+
+def notched(condition):
+    """An L whose inner wall x = 0.5 goes on as the interface. The solution has the flux 1 along x."""
+    entries = {"shapes": {"notch": {"box": {"x": [0.5, 1], "y": [0.5, 1]}}}, "region": "domain - notch"}
+    conditions = ["u = 0 on x = 0", "u = 0.55 on x = 1", "dn(u) = 0 on y = 0 or y = 1", condition]
+    return outputs("where(x < 0.5, 1, 10)", conditions, ["u(0.5, 0.75)"], "xy", **entries)
+
+
+def test_a_flux_holds_on_a_wall_that_goes_on_as_an_interface():
+    assert notched("k*dn(u) = normal[1] on notch") == pytest.approx([0.5], rel=1e-7)
+
+
+def test_a_slope_on_such_a_wall_is_refused():
+    with pytest.raises(InputError, match="also the edge of a material"):
+        notched("dn(u) = normal[1] on notch")

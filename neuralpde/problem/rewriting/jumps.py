@@ -24,6 +24,8 @@ _SAMPLES, _PAIRS = 2048, 512
 _HALVINGS, _BISECTIONS = 49, 80
 # A side that the samples miss is sought with this many points, which close in by this factor in each of some rounds.
 _CLOUD, _SHRINKAGE, _ZOOMS = 256, 0.6, 40
+# Points keep about this share of the box from its sides, where rounding could put them beyond a test's edge.
+_COATING = 1e-11
 # The values tried for an unknown lie between these powers of ten.
 _DECADES = -6, 9
 # The last bracket is widened by the first share of its position, and compared with one of the second share of its step.
@@ -37,6 +39,9 @@ def box_points(places: Places, site: Site) -> Array:
     """Return points that fill the domain's box, with a site's pinned columns at their values."""
     domain = places.domain
     points = np.random.default_rng(0).uniform(domain.lower, domain.upper, (_SAMPLES, len(domain.axes)))
+    # The last two span the box, so that a search among the points finds a thin coating. They are off its diagonal.
+    gaps = _COATING * (domain.upper - domain.lower) * np.linspace(1, 2, len(domain.axes))
+    points[-2:] = domain.lower + gaps, domain.upper - gaps
     points[:, list(site.pinned)] = list(site.pinned.values())
     return points
 
@@ -58,13 +63,16 @@ def crossings(level: Callable[[Array], Array], points: Array, moving: list[int])
 
 def _one_side(level: Callable[[Array], Array], points: Array, moving: list[int]) -> Array:
     """Return points where the level is negative. If the sample misses them, close in on its lowest value."""
-    cloud = points
+    cloud, lower, upper = points, points.min(axis=0, keepdims=True), points.max(axis=0, keepdims=True)
+    middle = (lower + upper) / 2
     for zoom in range(_ZOOMS):
         heights = np.nan_to_num(level(cloud), nan=np.inf)
         if heights.min() < 0:
             break
         best, cloud = cloud[heights.argmin()], points[:_CLOUD].copy()
-        cloud[:, moving] = (best + (cloud - best) * _SHRINKAGE**zoom)[:, moving]
+        # Twice as wide as the box at first, and cut to it, so that it reaches the corners.
+        around = best + 2 * (cloud - middle) * _SHRINKAGE**zoom
+        cloud[:, moving] = np.clip(around, lower, upper)[:, moving]
         cloud[0] = best
     return cloud[level(cloud) < 0]
 

@@ -23,6 +23,7 @@ from neuralpde.language.nodes import Jet, Leaf
 from neuralpde.problem.model import Component, Term
 from neuralpde.problem.places import Places, Site, is_flat, level_of, plane_of
 from neuralpde.problem.rewriting import jumps
+from neuralpde.problem.rewriting.walls import is_given_away
 from neuralpde.problem.statements import Statement
 
 MAX_MATERIALS = 32
@@ -202,9 +203,23 @@ class Materials:
         for material in range(len(self.kinds)):
             place = self.places.place(statement.site.within(self.support(material)))
             residual, text = self.within(statement.residual, material), f"{statement.text}  (material {material + 1})"
-            if not place.is_empty() and residual != 0:
-                found.append(Term(residual, place, statement.kind, text, statement.source, statement.entry))
+            if place.is_empty() or residual == 0:
+                continue
+            if self._gives_a_slope(statement) and is_given_away(place, self.support(material), self.places):
+                cause = "this gives a slope on a wall that is also the edge of a material, so it could be either side's"
+                fix = "Give the flux, with the coefficient in it, as in k*dn(u) = 1."
+                raise InputError(cause, fix, statement.source)
+            found.append(Term(residual, place, statement.kind, text, statement.source, statement.entry))
         return found
+
+    def _gives_a_slope(self, statement: Statement) -> bool:
+        """Say whether a condition sets a slope to something other than zero, with no regard to the material."""
+        slopes = [
+            jet for jet in nodes.leaves(statement.residual, Jet) if jet.component in self.split and self._order(jet)
+        ]
+        if statement.kind != "condition" or not slopes or statement.residual.has(sympy.Piecewise, sympy.sign):
+            return False
+        return calculus.substitute(statement.residual, dict.fromkeys(slopes, ZERO)) != 0
 
     def interface_terms(self) -> Iterator[Term]:
         for interface in self.interfaces:
